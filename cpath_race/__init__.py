@@ -1,0 +1,43 @@
+"""Audit whether medical imaging AI can read, and leans on, race or sex.
+
+The names exported here are the whole public interface; every subpackage is private.
+They load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cpath_race.api.extraction import extract as extract
+    from cpath_race.api.model import Model as Model
+    from cpath_race.api.model import load_model as load_model
+    from cpath_race.api.training import train as train
+    from cpath_race.errors import CpathRaceError as CpathRaceError
+    from cpath_race.explain.attention import Attention as Attention
+    from cpath_race.features import Bag as Bag
+    from cpath_race.features import FeatureStore as FeatureStore
+    from cpath_race.features import open_store as open_store
+
+_HOMES = {
+    "Attention": "explain.attention",
+    "Bag": "features",
+    "CpathRaceError": "errors",
+    "FeatureStore": "features",
+    "Model": "api.model",
+    "extract": "api.extraction",
+    "load_model": "api.model",
+    "open_store": "features",
+    "train": "api.training",
+}
+__all__ = list(_HOMES)
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from cpath_race.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""Keys for results, and writes that are either whole or absent."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from cpath_race.errors import InputError
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+PARTIAL = ".partial-"
+"""Prefix of anything still being written. Readers ignore it."""
+
+_SAMPLES, _SAMPLE_BYTES = 8, 32 * 1024
+
+
+def key(*values: object) -> str:
+    """A stable hash of JSON-like values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    """A hash of a file's size and evenly spaced samples; a small file is hashed whole."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        if size <= 4 * _SAMPLES * _SAMPLE_BYTES:
+            digest.update(file.read())
+        else:
+            for sample in range(_SAMPLES):
+                file.seek((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
+                digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:24]
+
+
+def file_name(text: str) -> str:
+    """A user's text as a harmless file name. Text that had to change gains a hash, so names stay distinct."""
+    plain = re.sub(r"[^\w.()+ -]", "_", text).strip(". -")[:60]
+    return text if text and plain == text else f"{plain}-{key(text)[:8]}".lstrip("-")
+
+
+def output_folder(path: StrPath) -> Path:
+    """Create a folder for results now, so that no work is spent on what cannot be saved."""
+    folder = Path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {folder}: {error.strerror}. Choose another place."
+        ) from None
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"The folder {folder} is read-only. Choose another place.")
+    return folder
+
+
+@contextmanager
+def written_aside(target: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or folder; it becomes ``target`` only once it is complete.
+
+    A file replaces an older one. A folder needs a name that is not yet taken.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    aside = target.with_name(f"{PARTIAL}{secrets.token_hex(6)}{target.suffix}")
+    try:
+        yield aside
+        for path in [aside, *aside.rglob("*")]:
+            if path.is_file():
+                with path.open("rb") as file:
+                    os.fsync(file)
+        aside.replace(target)
+    except BaseException:
+        if aside.is_dir():
+            shutil.rmtree(aside, ignore_errors=True)
+        else:
+            aside.unlink(missing_ok=True)
+        raise
+
+
+def write_file(target: Path, content: str | bytes) -> None:
+    """Replace a file in one step."""
+    with written_aside(target) as aside:
+        aside.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,46 @@
+"""Exceptions under one root. A message names the item, the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CpathRaceError(Exception):
+    """A problem that the user can put right, shown without a traceback."""
+
+    exit_status = 2
+
+
+class InputError(CpathRaceError):
+    """A table, setting, store or model was refused before any work."""
+
+
+class SlideError(CpathRaceError):
+    """One slide cannot be used. A batch records this and goes on."""
+
+    exit_status = 1
+
+
+class StoppedError(CpathRaceError):
+    """The work stopped unfinished. Running again resumes it."""
+
+    exit_status = 4
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """``a, b, c and 4 more``."""
+    words = [str(name) for name in names]
+    shown = ", ".join(words[:most])
+    return f"{shown} and {len(words) - most:,} more" if len(words) > most else shown
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the near miss, or else the choices."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    return f"Choose from: {listing(by_lower.values(), most=30)}."
+
+
+def counted(number: int, noun: str) -> str:
+    """``1 slide``, ``1,200 slides``."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,51 @@
+"""Progress on long work: a bar with time left on a terminal, plain lines in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+log = logging.getLogger("cpath_race")
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+@contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with each amount of work done."""
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        yield from _bar(title, total)
+    else:
+        yield _lines(title, total)
+
+
+def _bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.MofNCompleteColumn(),
+        rich.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with rich.Progress(*columns, console=Console(stderr=True), speed_estimate_period=600) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def _lines(title: str, total: int) -> Callable[[float], None]:
+    started = shown = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, shown
+        done += amount
+        if done and (now := time.monotonic()) - shown >= _SECONDS_BETWEEN_LINES:
+            shown = now
+            left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
+            log.info("%s: %s of %s, %s left", title, f"{int(done):,}", f"{total:,}", left)
+
+    return advance
