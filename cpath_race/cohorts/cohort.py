@@ -1,0 +1,172 @@
+"""The cohort: a row per slide, with ids kept as text and no patient on two sides of a split."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.artifacts import StrPath
+from cpath_race.cohorts.files import SLIDES, Source, extension, slide_id, walk
+from cpath_race.cohorts.splits import checked_split
+from cpath_race.cohorts.tables import Table, find_column, plain, read_table
+from cpath_race.cohorts.values import categories, is_missing, numbers
+from cpath_race.errors import InputError, listing
+
+# The names in use for each role, in order of preference.
+PATH_NAMES = (
+    *("slide_path", "image_path", "file_path", "path", "filename", "file", "image", "wsi"),
+    *("slide", "slide_id", "image_id"),
+)
+ID_NAMES = ("slide", "slide_id", "image_id", "id")
+PATIENT_NAMES = ("patient", "patient_id", "subject_id", "MRN", "case_id")
+MPP_NAMES = ("slide_mpp", "mpp")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's own word on which column is which, and where paths start."""
+
+    slide: str | None = None
+    id: str | None = None
+    patient: str | None = None
+    root: StrPath | None = None
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """``table`` holds ``slide`` (unique ids), ``patient`` and ``split`` where known, and the user's columns."""
+
+    table: pd.DataFrame
+    references: pd.Series
+    """What the table gave for each slide's file: a path, a name or an id."""
+    root: Path
+    roles: dict[str, str]
+    """The user's column for each role that was found."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def ids(self) -> list[str]:
+        return self.table["slide"].tolist()
+
+    @property
+    def patients(self) -> pd.Series:
+        """Each slide's patient, which is never guessed."""
+        if "patient" not in self.table:
+            raise InputError(
+                "The table has no patient column, and slides of one patient must stay together. Add a "
+                "'patient' column or name it with --patient-column. If every slide is of a different "
+                "patient, name the slide column."
+            )
+        if (unknown := self.table["patient"] == "").any():
+            raise InputError(
+                f"No patient is given for slide {listing(self.table['slide'][unknown])}. "
+                "Fill in the patient or remove the row."
+            )
+        return self.table["patient"]
+
+    def column(self, name: str) -> pd.Series:
+        return self.table[find_column(self.table, name)]
+
+    def labels(self, name: str) -> pd.Series:
+        """A column as categories, with ``""`` where the value is missing."""
+        return categories(self.column(name))
+
+    def where(self, keep: pd.Series | np.ndarray) -> "Cohort":
+        return replace(self, table=self.table[keep], references=self.references[keep])
+
+    def assign(self, **columns: pd.Series) -> "Cohort":
+        return replace(self, table=self.table.assign(**columns))
+
+    def sources(self) -> list[Source]:
+        """Find each slide's file: where the table says, or else by its name anywhere below the root."""
+        paths = [self.root / reference.replace("\\", "/") for reference in self.references]
+        present = [path.is_file() for path in paths]
+        by_name: dict[str, list[Path]] = defaultdict(list)
+        if not all(present):
+            for path in walk(self.root):
+                by_name[path.name].append(path)
+                by_name[slide_id(path.name)].append(path)
+        scales = numbers(self.column(self.roles["slide_mpp"])) if "slide_mpp" in self.roles else None
+        return [
+            Source(
+                id,
+                path if found else _only(reference, by_name.get(reference, [])),
+                None if scales is None or np.isnan(scales[line]) else float(scales[line]),
+            )
+            for line, id, reference, path, found in zip(
+                self.table.index, self.ids, self.references, paths, present, strict=True
+            )
+        ]
+
+
+def read_cohort(source: Table, columns: Columns | None = None) -> Cohort:
+    """Read and check a cohort table. No slide file is touched."""
+    columns = columns or Columns()
+    asked = [name for name in (columns.slide, columns.id, columns.patient) if name]
+    table = read_table(source, expect=[*PATH_NAMES, *PATIENT_NAMES, *asked])
+    roles = _roles(table, columns)
+    references = table[roles["file"]]
+    ids = table[roles["id"]].map(slide_id) if "id" in roles else references.map(slide_id)
+    check_ids(ids, references)
+
+    known = {"slide": ids}
+    if "patient" in roles:
+        patients = table[roles["patient"]]
+        known["patient"] = patients.mask(is_missing(patients), "")
+    if "split" in roles:
+        known["split"] = checked_split(table[roles["split"]], known.get("patient"))
+    rest = table.drop(columns=[*known, roles.get("split")], errors="ignore")
+    home = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
+    return Cohort(pd.DataFrame(known).join(rest), references, Path(columns.root or home), roles)
+
+
+def check_ids(ids: pd.Series, references: pd.Series) -> None:
+    if (ids == "").any():
+        raise InputError(f"No slide is named on line {listing(ids.index[ids == ''])}. Fill in or remove it.")
+    if (repeated := ids[ids.duplicated()]).size:
+        first = repeated.iloc[0]
+        raise InputError(
+            f"Two slides have the id {first!r}: {listing(references[ids == first])}. Remove a repeated "
+            "row, rename a file, or list them in a table with a 'slide_id' column of unique ids."
+        )
+
+
+def _roles(table: pd.DataFrame, columns: Columns) -> dict[str, str]:
+    spelling = {plain(column): column for column in reversed(table.columns)}
+
+    def candidates(asked: str | None, names: tuple[str, ...]) -> list[str]:
+        if asked:
+            return [find_column(table, asked)]
+        return [spelling[plain(name)] for name in names if plain(name) in spelling]
+
+    files = candidates(columns.slide, PATH_NAMES) or candidates(columns.id, ())
+    if not files:
+        raise InputError(
+            f"The table has no column of slides; it has {listing(table.columns, 20)}. "
+            "Call one 'slide', or name it with --slide-column."
+        )
+    file = next((column for column in files if extension(table[column].iloc[0])), files[0])
+    ids = candidates(columns.id, ID_NAMES)
+    if not columns.id:
+        ids = [name for name in ids if name != file and table[name].is_unique and table[name].all()]
+    found = {
+        "file": [file],
+        "id": ids,
+        "patient": candidates(columns.patient, PATIENT_NAMES),
+        "split": candidates(None, ("split",)),
+        "slide_mpp": candidates(None, MPP_NAMES),
+    }
+    return {role: names[0] for role, names in found.items() if names}
+
+
+def _only(reference: str, matches: list[Path]) -> Path | None:
+    matches = [path for path in matches if extension(path.name) in SLIDES] or matches
+    if len(matches) > 1:
+        raise InputError(
+            f"{reference!r} matches several files: {listing(matches)}. Give its path in the table."
+        )
+    return matches[0] if matches else None

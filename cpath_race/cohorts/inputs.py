@@ -1,0 +1,60 @@
+"""Turn what a user names as input (files, folders, tables) into slides."""
+
+import os
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from cpath_race.cohorts.cohort import Columns, check_ids, read_cohort
+from cpath_race.cohorts.files import IMAGES, SLIDES, Source, extension, slide_id, walk
+from cpath_race.cohorts.tables import TABLES, Table
+from cpath_race.errors import InputError
+
+Inputs: TypeAlias = Table | Sequence[Table]
+
+
+def gather(
+    inputs: Inputs,
+    columns: Columns | None = None,
+    endings: tuple[str, ...] = SLIDES,
+    stored: Container[str] = (),
+) -> tuple[pd.DataFrame, list[Source]]:
+    """What is known of each slide, and its file, in one order.
+
+    Folders are searched for ``endings``. An id among ``stored`` needs no file.
+    """
+    items = [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else list(inputs)
+    if not items:
+        raise InputError("No input was given. Name a slide, a folder of slides or a cohort table.")
+    tables, sources = [], []
+    for item in items:
+        if isinstance(item, pd.DataFrame) or os.fspath(item).lower().endswith(TABLES):
+            cohort = read_cohort(item, columns)
+            tables.append(cohort.table)
+            sources += cohort.sources()
+        elif (id := slide_id(os.fspath(item))) in stored and not Path(item).exists():
+            sources.append(Source(id, None))
+        else:
+            sources += [Source(_id(path), path) for path in _files(Path(item), endings)]
+    table = pd.DataFrame({"slide": [source.id for source in sources]}, dtype=object)
+    check_ids(table["slide"], pd.Series([source.path or source.id for source in sources]))
+    if tables:
+        table = table.merge(pd.concat(tables), on="slide", how="left").fillna("")
+    return table, sources
+
+
+def _id(path: Path) -> str:
+    return slide_id(path.name) if extension(path.name) else path.stem
+
+
+def _files(path: Path, endings: tuple[str, ...]) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise InputError(f"{path} does not exist. Name a slide, a folder of slides or a cohort table.")
+    # With nothing of the expected kind, other images are offered, and their reader says what they are.
+    if files := list(walk(path, endings)) or list(walk(path, SLIDES + IMAGES)):
+        return files
+    raise InputError(f"There are no slides in {path} or below it. Their names end in {', '.join(endings)}.")

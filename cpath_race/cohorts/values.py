@@ -1,0 +1,54 @@
+"""From the text of a column to categories and numbers."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.errors import InputError
+
+# "None" is absent on purpose: it is a common class name. TCGA puts its reasons in brackets.
+_MISSING = re.compile(
+    r"|na|#?n/a|nan|null|<na>|\?|'?--|unknown|not (reported|available)"
+    r"|\[(not .*|unknown|discrepancy|pending)\]",
+    re.IGNORECASE,
+)
+
+
+def is_missing(column: pd.Series) -> pd.Series:
+    return column.isin([text for text in column.unique() if _MISSING.fullmatch(text)])
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one value agree."""
+    return " ".join(text.split()).casefold()
+
+
+def categories(column: pd.Series) -> pd.Series:
+    """Give values that differ only in case or spacing their commonest spelling, and missing ones ``""``."""
+    counts = column[~is_missing(column)].value_counts()
+    spelling: dict[str, str] = {}
+    for text in sorted(counts.index, key=lambda text: (-counts[text], text)):
+        spelling.setdefault(fold(text), text)
+    names = {text: spelling[fold(text)] for text in counts.index}
+    return pd.Series([names.get(text, "") for text in column], column.index, dtype=object, name=column.name)
+
+
+def numbers(column: pd.Series) -> pd.Series:
+    """Floats, with NaN where missing. A decimal comma is understood, unless it may be grouping thousands."""
+    text = column.mask(is_missing(column), "nan").str.replace("−", "-")
+    commas = text[text.str.contains(",")]
+    grouped = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
+    if len(commas) and grouped.all():
+        raise InputError(
+            f"Line {commas.index[0]}, column {column.name!r}: {commas.iloc[0]!r} could be a decimal or "
+            "thousands. Write numbers with a decimal point and no grouping."
+        )
+    values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    if (bad := ~np.isfinite(values) & (text != "nan")).any():
+        line = bad.idxmax()
+        raise InputError(
+            f"Line {line}, column {column.name!r}: {column[line]!r} is not a number. "
+            "Correct it, or leave the cell empty."
+        )
+    return values
