@@ -1,0 +1,87 @@
+"""Decode each stored cell once, and copy its pixels into every tile that overlaps it.
+
+Tiles straddle cells, and several tilings straddle them differently. Scattering from the cell needs no
+cache, and any number of processes can do it at once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from cpath_race.slides.grid import Grid
+from cpath_race.slides.slide import Decoder
+from cpath_race.slides.worker import Slot, heartbeat, shared
+
+CHUNK = 64
+"""Consecutive tiles of one grid that share an array and are handed on together."""
+
+_BLOCK_PIXELS = 128 * 256 * 256
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One reader call: some cells, and where their pixels go."""
+
+    decode: Decoder
+    pieces: np.ndarray
+    """Sorted rows of: position among the cells, grid, tile, x and y in the cell, x and y in the tile, size."""
+    touches: list[tuple[int, int]]
+    """The chunks that it writes to, each as grid and chunk number."""
+    completes: list[tuple[int, int]]
+
+
+def plan_blocks(grids: Sequence[Grid]) -> Iterator[Block]:
+    for view in dict.fromkeys(grid.view for grid in grids if len(grid)):
+        pieces = np.concatenate([_pieces(n, grid) for n, grid in enumerate(grids) if grid.view == view])
+        pieces = pieces[np.argsort(pieces[:, 0], kind="stable")]
+        cells, pieces[:, 0] = np.unique(pieces[:, 0], return_inverse=True)
+        step = max(_BLOCK_PIXELS // (view.level.cells.size[0] * view.level.cells.size[1]), 1)
+        edges = np.searchsorted(pieces[:, 0], np.arange(0, len(cells) + step, step))
+        parts = [pieces[start:end] for start, end in pairwise(edges)]
+        touches = [
+            [(code % len(grids), code // len(grids)) for code in np.unique(codes).tolist()]
+            for codes in (part[:, 2] // CHUNK * len(grids) + part[:, 1] for part in parts)
+        ]
+        last = {chunk: number for number, chunks in enumerate(touches) for chunk in chunks}
+        for number, (part, chunks) in enumerate(zip(parts, touches, strict=True)):
+            part[:, 0] -= number * step
+            decode = view.level.cells.decoder(cells[number * step : (number + 1) * step], view.reduce)
+            yield Block(decode, part, chunks, [chunk for chunk in chunks if last[chunk] == number])
+
+
+def _pieces(number: int, grid: Grid) -> np.ndarray:
+    """Every overlap of a tile with a cell."""
+    cell, size = np.array(grid.view.cell_size), np.array(grid.tile)
+    first, last = grid.corners // cell, (grid.corners + size - 1) // cell
+    spans = last - first + 1
+    counts = spans.prod(axis=1)
+    tile = np.repeat(np.arange(len(grid)), counts)
+    down, across = np.divmod(
+        np.arange(len(tile)) - np.repeat(counts.cumsum() - counts, counts), spans[tile, 0]
+    )
+    place, corner = first[tile] + np.column_stack([across, down]), grid.corners[tile]
+    start, end = np.maximum(place * cell, corner), np.minimum((place + 1) * cell, corner + size)
+    cell_number = place[:, 1] * grid.view.level.cells.columns + place[:, 0]
+    return np.column_stack(
+        [cell_number, np.full(len(tile), number), tile, start - place * cell, start - corner, end - start]
+    ).astype(np.int32)
+
+
+def fill_block(block: Block, slots: dict[tuple[int, int], Slot]) -> set[tuple[int, int]]:
+    """Run in a reader. Returns the grid and number of each tile that a damaged cell spoils."""
+    chunks = {chunk: shared(slot) for chunk, slot in slots.items()}
+    cells, position, cell, damaged = block.decode(), -1, None, set()
+    for wanted, grid, tile, x, y, to_x, to_y, width, height in block.pieces.tolist():
+        if wanted != position:
+            position, cell = wanted, next(cells)
+            heartbeat()
+        if cell is None:
+            damaged.add((grid, tile))
+        else:
+            target = chunks[grid, tile // CHUNK]
+            target[tile % CHUNK, to_y : to_y + height, to_x : to_x + width] = cell[
+                y : y + height, x : x + width
+            ]
+    return damaged

@@ -1,0 +1,126 @@
+"""A slide as plain data: cheap to send to another process, and holding no open file."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from cpath_race.errors import SlideError
+
+Size: TypeAlias = tuple[int, int]
+"""Width and height."""
+Colour: TypeAlias = tuple[int, int, int]
+Decoder: TypeAlias = Callable[[], Iterator[np.ndarray | None]]
+"""A picklable call that yields cells as uint8 [height, width, 3], or None for a damaged one."""
+
+WHITE: Colour = (255, 255, 255)
+PLAUSIBLE_MPP = (0.05, 50.0)
+MAX_SIDE = 1_000_000
+
+
+class Cells(Protocol):
+    """One pyramid level's pixels, as a grid of cells that are numbered row by row."""
+
+    @property
+    def size(self) -> Size:
+        """Of one cell. Cells at the edges may be padded."""
+
+    @property
+    def columns(self) -> int: ...
+
+    @property
+    def reader(self) -> str:
+        """The name recorded with the features."""
+
+    def decoder(self, numbers: np.ndarray, reduce: int) -> Decoder:
+        """How to decode these cells, with each square of ``reduce`` pixels a side averaged to one."""
+
+
+@dataclass(frozen=True)
+class Level:
+    size: Size
+    downsample: float
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class View:
+    """A level, shrunk while it is decoded by a power of two."""
+
+    level: Level
+    reduce: int
+
+    @property
+    def downsample(self) -> float:
+        return self.level.downsample * self.reduce
+
+    @property
+    def size(self) -> Size:
+        return self.level.size[0] // self.reduce, self.level.size[1] // self.reduce
+
+    @cached_property
+    def cell_size(self) -> Size:
+        width, height = self.level.cells.size
+        return width // self.reduce, height // self.reduce
+
+    @property
+    def cell_grid(self) -> Size:
+        """Columns and rows of the cells that hold the picture."""
+        return ceil(self.size[0] / self.cell_size[0]), ceil(self.size[1] / self.cell_size[1])
+
+
+@dataclass(frozen=True)
+class Slide:
+    levels: tuple[Level, ...]
+    mpp: tuple[float, float] | None
+    """Microns a level-0 pixel, across and down, as the file states it."""
+    origin: Size = (0, 0)
+    """Level-0 corner of the scanned area, from which QuPath measures."""
+
+    @property
+    def size(self) -> Size:
+        return self.levels[0].size
+
+    def view(self, downsample: float, tolerance: float = 1.05) -> View:
+        """The cheapest view with at least the detail of ``downsample``, within a tolerance.
+
+        The tolerance lets 4.0003 serve for 4, and half of 0.2527 µm/px serve for 0.5.
+        """
+        limit = downsample * tolerance
+        level = next((level for level in reversed(self.levels) if level.downsample <= limit), self.levels[0])
+        fits = (
+            reduce
+            for reduce in (8, 4, 2)
+            if level.downsample * reduce <= limit
+            and min(level.size) >= reduce
+            and not any(side % reduce for side in level.cells.size)
+        )
+        return View(level, next(fits, 1))
+
+    def scale(self, override: float | None) -> tuple[float, float]:
+        """The µm/px to work with. It is never assumed."""
+        mpp = self.mpp if override is None else (override, override)
+        remedy = "Give the scanner's µm/px with --slide-mpp, or in a slide_mpp column of the cohort table."
+        if mpp is None:
+            raise SlideError(f"The file states no scale. {remedy}")
+        low, high = PLAUSIBLE_MPP
+        if not all(low <= value <= high for value in mpp):
+            whose = "The file's" if override is None else "The given"
+            raise SlideError(
+                f"{whose} scale, {mpp[0]:.4g} µm/px, is not plausible ({low} to {high:g}). {remedy}"
+            )
+        return mpp
+
+
+def shrink(pixels: np.ndarray, reduce: int) -> np.ndarray:
+    """Average squares of ``reduce`` pixels a side, as a scaled JPEG decode does."""
+    from PIL import Image
+
+    return pixels if reduce == 1 else np.asarray(Image.fromarray(pixels).reduce(reduce))
+
+
+def blank(size: Size, colour: Colour) -> np.ndarray:
+    return np.broadcast_to(np.array(colour, np.uint8), (size[1], size[0], 3))

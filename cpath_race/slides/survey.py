@@ -1,0 +1,85 @@
+"""Everything that is learnt about a slide before its tiles are read."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from cpath_race.slides.grid import Grid, Tiling, lay_grid
+from cpath_race.slides.opening import open_slide
+from cpath_race.slides.overview import overview
+from cpath_race.slides.slide import Size
+from cpath_race.slides.tissue import OVERVIEW_MPP, Masks, find_tissue, is_dark_field
+
+_THUMBNAIL_SIDE = 1600
+_SMALLEST_PICTURE = 800
+
+
+@dataclass(frozen=True)
+class Survey:
+    size: Size
+    origin: Size
+    mpp: float
+    pen: float
+    """The share of tissue and pen together that is pen."""
+    dark_field: bool
+    thumbnail: bytes
+    grids: list[Grid]
+    pictures: list[bytes]
+    """For each grid, a JPEG of the mask and the tiles."""
+
+    def why_empty(self, grid: int) -> str:
+        if self.dark_field:
+            return "no tissue: a dark-field scan, such as fluorescence"
+        tile, view = self.grids[grid].tile, self.grids[grid].view.size
+        return "no tissue: smaller than one tile" if tile[0] > view[0] or tile[1] > view[1] else "no tissue"
+
+
+def survey_slide(path: Path, slide_mpp: float | None, tilings: Sequence[Tiling]) -> Survey:
+    slide = open_slide(path)
+    mpp = slide.scale(slide_mpp)
+    picture, damaged = overview(slide, OVERVIEW_MPP / mpp[0])
+    dark_field = is_dark_field(picture)
+    if dark_field:
+        masks = Masks(np.zeros_like(damaged), np.zeros_like(damaged))
+    else:
+        masks = find_tissue(picture, mpp[0] * slide.size[0] / picture.width)
+        # What cannot be seen may be tissue. Its tiles are tried, and then counted as damaged.
+        masks = masks._replace(tissue=masks.tissue | damaged)
+    grids = [lay_grid(slide, mpp, tiling, masks) for tiling in tilings]
+
+    if max(picture.size) < _SMALLEST_PICTURE / 2:
+        picture, _ = overview(slide, max(slide.size) / _SMALLEST_PICTURE)
+    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), Image.Resampling.BOX)
+    pen, tissue = int(masks.pen.sum()), int(masks.tissue.sum())
+    return Survey(
+        size=slide.size,
+        origin=slide.origin,
+        mpp=sum(mpp) / 2,
+        pen=pen / max(pen + tissue, 1),
+        dark_field=dark_field,
+        thumbnail=_jpeg(picture),
+        grids=grids,
+        pictures=[_jpeg(_mask_picture(picture, masks, grid.boxes / slide.size[0])) for grid in grids],
+    )
+
+
+def _mask_picture(thumbnail: Image.Image, masks: Masks, boxes: np.ndarray) -> Image.Image:
+    """Glass dimmed, pen in orange and tiles outlined. ``boxes`` are in slide widths."""
+    picture = thumbnail.copy()
+    for colour, mask, opacity in (("#28323c", ~masks.tissue & ~masks.pen, 70), ("#e69f00", masks.pen, 150)):
+        cover = Image.fromarray(mask.view(np.uint8) * np.uint8(opacity))
+        picture.paste(colour, mask=cover.resize(picture.size, Image.Resampling.NEAREST))
+    draw = ImageDraw.Draw(picture, "RGBA")
+    for x, y, width, height in (boxes * picture.width).tolist():
+        draw.rectangle((x, y, x + width, y + height), outline=(0, 90, 70, 200 if width > 12 else 70))
+    return picture
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=85)
+    return buffer.getvalue()
