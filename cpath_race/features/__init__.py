@@ -1,0 +1,18 @@
+"""The feature store: slide id to bag, in zarr."""
+
+from cpath_race.features.bag import Backdrop, Bag
+from cpath_race.features.parts import Entry
+from cpath_race.features.recipe import Recipe
+from cpath_race.features.store import FeatureStore, StoreLike, create_store, open_store, open_stores
+
+__all__ = [
+    "Backdrop",
+    "Bag",
+    "Entry",
+    "FeatureStore",
+    "Recipe",
+    "StoreLike",
+    "create_store",
+    "open_store",
+    "open_stores",
+]
