@@ -1,0 +1,1 @@
+"""Run encoders over slides, and classifiers over bags."""

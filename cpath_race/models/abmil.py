@@ -1,0 +1,80 @@
+"""Gated-attention multiple-instance learning, with an attention head for each class."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+HIDDEN, GATE = 512, 384
+
+
+@dataclass(frozen=True)
+class Output:
+    """Of bags laid end to end: B bags, T tiles in all, K classes."""
+
+    logits: Tensor
+    """[B, K]"""
+    attention: Tensor
+    """[T, K], summing to 1 over each bag."""
+    contributions: Tensor
+    """[T, K], signed, summing to the logits over each bag."""
+    hidden: Tensor
+    """[T, HIDDEN]"""
+    lengths: Tensor
+
+    @property
+    def pooled(self) -> Tensor:
+        """[B, HIDDEN]: each bag's vector, averaged over the heads."""
+        return bag_sums(self.attention.mean(1, keepdim=True) * self.hidden, self.lengths)
+
+
+class ABMIL(nn.Module):
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int, classes: int, dropout: float = 0.25) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.first, self.second = nn.Linear(width, HIDDEN), nn.Linear(HIDDEN, HIDDEN)
+        self.gates = nn.Linear(HIDDEN, 2 * GATE)  # the tanh and sigmoid branches, as one product
+        self.attend, self.head = nn.Linear(GATE, classes), nn.Linear(HIDDEN, classes)
+        self.dropout = nn.Dropout(dropout)
+        for layer in (self.first, self.second, self.gates, self.attend, self.head):
+            for weight in layer.weight.chunk(2 if layer is self.gates else 1):
+                nn.init.xavier_normal_(weight)
+            nn.init.zeros_(layer.bias)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Output:
+        """``features`` [T, D] holds bags of ``lengths`` [B] tiles, without padding."""
+        hidden = self.embed(features)
+        if len(lengths) == len(features):  # a lone tile gets all the attention, whatever its score
+            logits = self.head(hidden).float()
+            return Output(logits, torch.ones_like(logits), logits, hidden, lengths)
+        raw, evidence = self.score(hidden)
+        attention = bag_softmax(raw, lengths)
+        # The head is linear and attention sums to 1, so pooling tile logits equals scoring the pooled vector.
+        contributions = attention * evidence
+        return Output(bag_sums(contributions, lengths), attention, contributions, hidden, lengths)
+
+    def embed(self, features: Tensor) -> Tensor:
+        hidden = self.dropout(self.first((features - self.centre) / self.scale).relu())
+        return self.dropout(self.second(hidden).relu())
+
+    def score(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Each tile's raw attention score and its own logit, both [T, K] and independent of other tiles."""
+        tanh, sigmoid = self.gates(hidden).chunk(2, dim=1)
+        raw = self.attend(self.dropout(tanh.tanh()) * self.dropout(sigmoid.sigmoid()))
+        return raw.float(), self.head(hidden).float()
+
+
+def bag_sums(values: Tensor, lengths: Tensor) -> Tensor:
+    return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True)
+
+
+def bag_softmax(raw: Tensor, lengths: Tensor) -> Tensor:
+    def each_tile(values: Tensor) -> Tensor:
+        return values.repeat_interleave(lengths, dim=0, output_size=len(raw))
+
+    weights = (raw - each_tile(torch.segment_reduce(raw.detach(), "max", lengths=lengths, unsafe=True))).exp()
+    return weights / each_tile(bag_sums(weights, lengths))

@@ -1,0 +1,75 @@
+"""An ensemble of aggregators with its task, and its saved form: safetensors and JSON."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from cpath_race.artifacts import write_file
+from cpath_race.errors import InputError
+from cpath_race.features import Recipe
+from cpath_race.models.abmil import ABMIL
+
+FORMAT, VERSION = "cpath-race model", 1
+
+
+class Card(BaseModel):
+    """Everything about a model but its weights. It holds no patient or slide id."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: str
+    classes: tuple[str, ...]
+    recipe: Recipe
+    seeds: tuple[int, ...]
+    training: dict[str, Any] = {}
+
+
+class Classifier(nn.Module):
+    def __init__(self, card: Card, members: Sequence[ABMIL]) -> None:
+        super().__init__()
+        self.card, self.members = card, list(members)
+        self.ensemble = nn.ModuleList(members)
+        self.eval()
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
+        """Each member's logits for each bag: [members, B, K]."""
+        return torch.stack([member(features, lengths).logits for member in self.members])
+
+    @property
+    def device(self) -> torch.device:
+        return self.members[0].centre.device
+
+    def save(self, folder: Path) -> None:
+        weights = save({name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()})
+        header = {"format": FORMAT, "version": VERSION, "sha256": hashlib.sha256(weights).hexdigest()}
+        write_file(folder / "model.safetensors", weights)
+        write_file(folder / "model.json", json.dumps(header | self.card.model_dump(), indent=2) + "\n")
+
+
+def load_classifier(folder: Path) -> Classifier:
+    if not (folder / "model.json").is_file():
+        raise InputError(f"{folder} is not a model: it has no model.json. `cpath-race train` makes one.")
+    try:
+        saved = json.loads((folder / "model.json").read_bytes())
+        if saved.pop("format") != FORMAT or saved.pop("version") > VERSION:
+            raise InputError(
+                f"The model {folder} is in a newer or foreign format. Upgrade cpath-race to read it."
+            )
+        weights = (folder / "model.safetensors").read_bytes()
+        if hashlib.sha256(weights).hexdigest() != saved.pop("sha256"):
+            raise ValueError("model.safetensors is not the file that model.json describes")
+        card = Card(**saved)
+        with torch.device("meta"):
+            classifier = Classifier(card, [ABMIL(card.recipe.width, len(card.classes)) for _ in card.seeds])
+        classifier.load_state_dict(load(weights), assign=True)
+    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+        raise InputError(f"The model {folder} is damaged ({error}). Copy it again, or train again.") from None
+    return classifier

@@ -1,0 +1,80 @@
+"""An encoder: tiles in, features out, with its normalisation inside."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cpath_race.errors import InputError
+from cpath_race.models.catalog import Spec
+
+
+class Encoder(nn.Module):
+    """Maps pixels [B, C, H, W] in 0..1 to features [B, width]. Differentiable throughout."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, network: nn.Module, spec: Spec, weights_file: Path | None = None) -> None:
+        super().__init__()
+        self.name, self.network, self.spec, self.weights_file = name, network, spec, weights_file
+        for buffer, values in zip(("mean", "std"), spec.norm, strict=True):
+            self.register_buffer(buffer, torch.tensor(values).view(-1, 1, 1), persistent=False)
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.embed(self.normalise(self.fit(pixels)))
+
+    def fit(self, pixels: Tensor) -> Tensor:
+        """Bring tiles to the network's input size, as its maker does."""
+        size = self.spec.input_size
+        if size is None or pixels.shape[-2:] == (size, size):
+            return pixels
+        side, filter = self.spec.resize or (size, "bicubic")
+        margin = (side - size) // 2
+        return resize(pixels, side, filter)[..., margin : margin + size, margin : margin + size]
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        return (pixels - self.mean) / self.std
+
+    def embed(self, normalised: Tensor) -> Tensor:
+        network: Any = self.network
+        match self.spec.output:
+            case "class+mean":
+                tokens = network.forward_features(normalised)
+                return torch.cat([tokens[:, 0], tokens[:, network.num_prefix_tokens :].mean(1)], 1)
+            case "stage":
+                return self.network(normalised)[-1].mean((2, 3))
+        return self.network(normalised)
+
+    @cached_property
+    def width(self) -> int:
+        if self.spec.width:
+            return self.spec.width
+        side = self.spec.input_size or self.spec.tile_size
+        with torch.no_grad():
+            features = self(self.mean.new_zeros(2, len(self.mean), side, side))
+        if not isinstance(features, Tensor) or features.ndim != 2:
+            raise InputError(f"The encoder {self.name} must return one tensor of [tiles, features].")
+        return features.shape[1]
+
+    def weights_hash(self) -> str:
+        """Of the tensors rather than a file, so that one model in two file formats is one encoder."""
+        digest = hashlib.sha256()
+        for name, tensor in sorted(self.network.state_dict().items()):
+            if not name.endswith("num_batches_tracked"):
+                digest.update(f"{name}{tuple(tensor.shape)}".encode())
+                digest.update(tensor.detach().to("cpu", torch.float32).contiguous().numpy().data)
+        return digest.hexdigest()
+
+
+def resize(pixels: Tensor, side: int, filter: str = "bicubic") -> Tensor:
+    """Antialiased, as Pillow does it. Takes uint8 on the CPU, and floats in 0..1 anywhere."""
+    if pixels.shape[-2:] == (side, side):
+        return pixels
+    resized = functional.interpolate(pixels, (side, side), mode=filter, antialias=True)
+    return resized.clamp(0, 1) if resized.is_floating_point() else resized

@@ -1,0 +1,93 @@
+"""What the trainer is fed: bags laid end to end, without padding."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cpath_race.features import FeatureStore
+from cpath_race.slides.stream import ahead
+
+_MIN_TILES = 16  # a bag this small is never thinned
+_TILES_A_PASS = 100_000
+_HELD_BYTES = 4 << 30
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    """Features or pixels, with a first axis of tiles."""
+    lengths: Tensor
+    rows: Tensor
+    """Each bag's position among the training slides."""
+
+
+class Batches(Protocol):
+    def __len__(self) -> int:
+        """The number of training slides."""
+
+    def load(self, steps: Sequence[np.ndarray], random: np.random.Generator) -> Iterator[Iterator[Batch]]:
+        """For each step's rows, one batch; or several, where one would not fit in memory."""
+
+
+class StoredBags:
+    """Features held on the device where they fit, and read ahead from the store where they do not."""
+
+    def __init__(
+        self, store: FeatureStore, ids: Sequence[str], device: torch.device, tile_share: float = 1
+    ) -> None:
+        self._store, self._ids, self._device = store, ids, device
+        self._lengths = store.lengths(ids)
+        self._starts = self._lengths.cumsum() - self._lengths
+        self._seen = np.clip(np.ceil(self._lengths * tile_share).astype(int), _MIN_TILES, self._lengths)
+        room = torch.cuda.mem_get_info(device)[0] * 0.6 if device.type == "cuda" else _HELD_BYTES
+        fits = 2 * self._lengths.sum() * store.recipe.width <= room
+        self._held = torch.from_numpy(store.stacked(ids)).to(device) if fits else None
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def load(self, steps: Sequence[np.ndarray], random: np.random.Generator) -> Iterator[Iterator[Batch]]:
+        passes = [np.split(rows, self._breaks(rows)) for rows in steps]
+        batches = self._batches([rows for step in passes for rows in step], random)
+        for step in passes:
+            yield (next(batches) for _ in step)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Each feature's mean and standard deviation, from a bounded sample of tiles."""
+        random = np.random.default_rng(0)
+        slides = int(np.clip(2_000_000 // self._lengths.mean(), 64, 20_000))
+        rows = np.sort(random.permutation(len(self))[:slides])
+        samples = []
+        for batch in self._batches(np.split(rows, self._breaks(rows)), random):
+            samples.append(batch.inputs[:: max(int(self._seen[rows].sum()) // 20_000, 1)].float())
+        deviation, mean = torch.std_mean(torch.cat(samples), dim=0, correction=0)
+        # A feature that hardly varies here would otherwise be blown up where it does.
+        return mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-8)
+
+    def _breaks(self, rows: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.diff((self._seen[rows].cumsum() - 1) // _TILES_A_PASS)) + 1
+
+    def _batches(self, groups: Sequence[np.ndarray], random: np.random.Generator) -> Iterator[Batch]:
+        if self._held is not None:
+            for rows in groups:
+                yield self._batch(self._held, self._starts[rows], rows, random)
+            return
+        with ThreadPoolExecutor(2, "bags") as pool:
+            reads = (pool.submit(self._store.stacked, [self._ids[row] for row in rows]) for rows in groups)
+            for rows, read in zip(groups, ahead(reads, 2), strict=True):
+                lengths = self._lengths[rows]
+                yield self._batch(torch.from_numpy(read.result()), lengths.cumsum() - lengths, rows, random)
+
+    def _batch(
+        self, features: Tensor, starts: np.ndarray, rows: np.ndarray, random: np.random.Generator
+    ) -> Batch:
+        lengths, seen = self._lengths[rows], self._seen[rows]
+        offsets = seen.cumsum() - seen
+        tiles = np.arange(seen.sum()) - offsets.repeat(seen)
+        for bag in np.flatnonzero(seen < lengths):
+            tiles[offsets[bag] : offsets[bag] + seen[bag]] = random.permutation(lengths[bag])[: seen[bag]]
+        inputs = features[torch.from_numpy(tiles + starts.repeat(seen)).to(features.device)]
+        return Batch(*(torch.as_tensor(part).to(self._device) for part in (inputs, seen, rows)))

@@ -1,0 +1,50 @@
+"""Fit a classifier to stored bags."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from cpath_race.features import FeatureStore
+from cpath_race.models.abmil import ABMIL
+from cpath_race.models.classifier import Card, Classifier
+from cpath_race.models.devices import choose_device
+from cpath_race.training.batches import StoredBags
+from cpath_race.training.settings import Settings
+from cpath_race.training.trainer import Objective, class_weights, train_members
+
+
+def fit_classifier(
+    store: FeatureStore,
+    ids: Sequence[str],
+    labels: Sequence[str],
+    label: str,
+    settings: Settings,
+    *,
+    weights: np.ndarray | None = None,
+    objective: Callable[[np.ndarray, np.ndarray], Objective] = Objective,
+    device: str | None = None,
+) -> Classifier:
+    """``weights`` for each slide replace the class weights. The same seeds give the same model."""
+    classes, targets = np.unique(np.array(labels, object), return_inverse=True)
+    settings, place = settings.for_cohort(len(ids)), choose_device(device)
+    batches = StoredBags(store, ids, place, settings.tile_share)
+    weights = class_weights(targets) if weights is None else weights
+
+    with torch.random.fork_rng(devices=[place] if place.type == "cuda" else []):
+        members, objectives = [], []
+        for seed in settings.seeds:
+            torch.manual_seed(seed)
+            members.append(ABMIL(store.recipe.width, len(classes), settings.dropout))
+            objectives.append(objective(targets, weights))
+        if settings.standardise:
+            centre, scale = batches.moments()
+            for member in members:
+                member.centre, member.scale = centre.clone(), scale.clone()
+        losses = train_members(members, objectives, batches, settings, place)
+
+    record = settings.model_dump(exclude={"seeds"}) | {"slides": len(ids), "losses": losses}
+    card = Card(
+        label=label, classes=tuple(classes), recipe=store.recipe, seeds=settings.seeds, training=record
+    )
+    return Classifier(card, members)
