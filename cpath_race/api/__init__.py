@@ -1,0 +1,1 @@
+"""The public functions. They only join what is below."""

@@ -1,0 +1,189 @@
+"""A trained model, as users hold it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.api.arguments import with_scale
+from cpath_race.artifacts import StrPath
+from cpath_race.cohorts import Columns, Inputs, Source, gather
+from cpath_race.cohorts.tables import TABLES
+from cpath_race.errors import InputError, SlideError, listing
+from cpath_race.explain.attention import Attention, attend
+from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
+from cpath_race.inference.encoding import Job, Target, encode_slides, source_digest
+from cpath_race.inference.scoring import score_slides, score_tiles
+from cpath_race.inference.targets import target_for
+from cpath_race.models.classifier import Classifier, load_classifier
+from cpath_race.models.devices import choose_device
+from cpath_race.models.loading import EncoderLike
+from cpath_race.progress import log, progress
+from cpath_race.slides.readers import Readers
+from cpath_race.stats.predictions import prediction_table
+
+
+class Model:
+    """A classifier that carries its task, class names, encoder and tiling."""
+
+    def __init__(
+        self, classifier: Classifier, encoder: EncoderLike | None = None, weights: StrPath | None = None
+    ) -> None:
+        self._classifier, self._encoder, self._weights = classifier, encoder, weights
+        self.label: str = classifier.card.label
+        self.classes: list[str] = list(classifier.card.classes)
+        self.recipe: Recipe = classifier.card.recipe
+        self.results: pd.DataFrame | None = None
+        """The results table, on a model that ``train`` returned."""
+        self.predictions: pd.DataFrame | None = None
+        """The held-out predictions, on a model that ``train`` returned."""
+
+    def __repr__(self) -> str:
+        return f"Model({self.label}: {listing(self.classes)}; {self.recipe})"
+
+    def predict(
+        self,
+        inputs: Inputs | None = None,
+        store: StoreLike | None = None,
+        *,
+        slide_mpp: float | None = None,
+        slide_column: str | None = None,
+        id_column: str | None = None,
+        patient_column: str | None = None,
+        slide_root: StrPath | None = None,
+    ) -> pd.DataFrame:
+        """A row for each slide, from ``store`` where it has the slide and from the file otherwise.
+
+        With no inputs, every slide of the store is scored. A slide that fails has no row, and the
+        table's ``attrs["failed"]`` says why.
+        """
+        stored = self._open(store)
+        columns = Columns(slide_column, id_column, patient_column, slide_root)
+        known, sources = self._gather(inputs, stored, columns, slide_mpp)
+        held = [source.id for source in sources if _holds(stored, source)]
+        scores, failed = {}, dict[str, str]()
+        if stored is not None:
+            scores = dict(zip(held, score_slides(self._classifier, stored, held), strict=True))
+        for _, bag in self._bags([source for source in sources if source.id not in scores], stored, failed):
+            scores[bag.id] = score_tiles(self._classifier, bag.features).probabilities
+        known = known[known["slide"].isin(scores.keys())]
+        probabilities = np.array([scores[id] for id in known["slide"]]).reshape(-1, len(self.classes))
+        table = prediction_table(known, probabilities, self.classes)
+        table.attrs["failed"] = failed
+        return table
+
+    def attention(
+        self, slide: StrPath | Bag, store: StoreLike | None = None, *, slide_mpp: float | None = None
+    ) -> Attention:
+        """Where the model looks in one slide: a file, a ``Bag``, or an id in ``store``."""
+        if isinstance(slide, Bag):
+            self._check(slide.recipe or self.recipe.model_copy(update={"width": slide.features.shape[1]}))
+            return attend(self._classifier, slide)
+        if Path(slide).is_dir() or str(slide).lower().endswith(TABLES):
+            raise InputError(f"{slide} is a folder or a table. Give one slide at a time.")
+        failed: dict[str, str] = {}
+        for seen in self._attend(slide, store, Columns(), slide_mpp, failed):
+            return seen
+        raise SlideError(f"{slide}: {listing(failed.values())}")
+
+    def _attend(
+        self,
+        inputs: Inputs,
+        store: StoreLike | None,
+        columns: Columns,
+        slide_mpp: float | None,
+        failed: dict[str, str],
+    ) -> Iterator[Attention]:
+        stored = self._open(store)
+        _, sources = self._gather(inputs, stored, columns, slide_mpp)
+        for source, bag in self._bags(sources, stored, failed):
+            yield attend(self._classifier, bag, source.path)
+
+    @cached_property
+    def _target(self) -> Target:
+        return target_for(self.recipe, self._encoder, self._weights, str(self._classifier.device))
+
+    def _check(self, recipe: Recipe) -> None:
+        if differences := self.recipe.differences(recipe):
+            raise InputError(
+                f"The model was trained on other features: its {differences}. Extract with those."
+            )
+
+    def _open(self, store: StoreLike | None) -> FeatureStore | None:
+        if store is None:
+            return None
+        opened = open_store(store, self.recipe.encoder)
+        self._check(opened.recipe)
+        return opened
+
+    def _gather(
+        self, inputs: Inputs | None, store: FeatureStore | None, columns: Columns, slide_mpp: float | None
+    ) -> tuple[pd.DataFrame, list[Source]]:
+        if inputs is None:
+            inputs = list(store or ())
+        known, sources = gather(inputs, columns, stored=store or ())
+        return known, with_scale(sources, slide_mpp)
+
+    def _bags(
+        self, sources: Sequence[Source], store: FeatureStore | None, failed: dict[str, str]
+    ) -> Iterator[tuple[Source, Bag]]:
+        """Each slide's bag, from the store or else from its file. The others go into ``failed``."""
+
+        def fail(id: str, reason: str) -> None:
+            log.warning("%s: %s", id, reason)
+            failed[id] = reason
+
+        digests, empty = {}, {} if store is None else store.empty
+        for source in sources:
+            if store is not None and _holds(store, source):
+                yield source, store[source.id]
+            elif source.id in empty and source.path is None:
+                fail(source.id, empty[source.id])
+            else:
+                try:
+                    digests[source] = source_digest(source)
+                except SlideError as error:
+                    fail(source.id, str(error))
+        if not digests:
+            return
+        jobs = [Job(source, digest, [self._target]) for source, digest in digests.items()]
+        with Readers() as readers, progress("Encoding", len(jobs)) as advance:
+            for job, encoded in zip(jobs, encode_slides(jobs, readers), strict=True):
+                advance(1)
+                if encoded.error:
+                    fail(encoded.id, encoded.error)
+                elif len((entry := encoded.entries[self._target]).bag):
+                    yield job.source, entry.bag
+                else:
+                    fail(encoded.id, (entry.facts or {})["note"])
+
+
+def _holds(store: FeatureStore | None, source: Source) -> bool:
+    """Whether the store has this very slide, and not another file of the same name."""
+    if store is None or source.id not in store:
+        return False
+    facts = store.facts(source.id)
+    if source.path is None or facts["digest"] is None:
+        return True
+    if source.mpp is None and facts.get("mpp_source") == "given":
+        source = source._replace(mpp=facts["mpp"])
+    try:
+        return facts["digest"] == source_digest(source)
+    except SlideError:
+        return True
+
+
+def load_model(
+    path: StrPath,
+    *,
+    encoder: EncoderLike | None = None,
+    weights: StrPath | None = None,
+    device: str | None = None,
+) -> Model:
+    """Load what ``train`` saved. The encoder is loaded when pixels are first read.
+
+    ``weights`` is the encoder's checkpoint, if it has moved; ``encoder`` is your own module, if it was one.
+    """
+    return Model(load_classifier(Path(path)).to(choose_device(device)), encoder, weights)

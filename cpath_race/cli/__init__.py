@@ -1,0 +1,83 @@
+"""The ``cpath-race`` command. Commands import what they need when they run, so ``--help`` is instant."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from cpath_race import __version__
+from cpath_race.cli import commands
+from cpath_race.errors import CpathRaceError, StoppedError
+from cpath_race.progress import log
+
+_ORDER = (
+    *("demo", "cohort", "check", "extract", "train", "finetune", "predict", "attention", "saliency"),
+    *("audit", "init", "run", "serve", "store", "encoders"),
+)
+
+
+class _Stderr(logging.Handler):
+    """Looks the stream up each time, because a progress bar swaps it to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cpath-race {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Audit whether medical imaging AI can read, and leans on, race or sex.
+
+    Exit status: 0 all done; 1 finished, but some slides or analyses failed; 2 refused before any work;
+    3 an audit acting as a gate detected something; 4 stopped unfinished.
+    """
+
+
+def build_app() -> typer.Typer:
+    """Each module of ``commands`` is a command: a function of its name, or a group called ``app``."""
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name in sorted((found.name for found in pkgutil.iter_modules(commands.__path__)), key=_ORDER.index):
+        module = import_module(f"{commands.__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    handler = _Stderr()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        build_app()(arguments, prog_name="cpath-race")
+    except CpathRaceError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"Stopped: {error}. Put that right and run the same command again.", file=sys.stderr)
+        sys.exit(StoppedError.exit_status)
+    except SystemExit as exit:
+        if exit.code != 130:  # typer's answer to Ctrl-C
+            raise
+        print("Stopped. Run the same command again to go on.", file=sys.stderr)
+        sys.exit(StoppedError.exit_status)
+    finally:
+        log.removeHandler(handler)

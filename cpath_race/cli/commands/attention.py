@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import exit_if_failed
+
+
+def attention(
+    model: options.ModelFolder,
+    inputs: options.Inputs,
+    out: Annotated[Path, Option(metavar="DIR", help="Receives a folder for each slide.")],
+    store: options.OptionalStore = None,
+    slide_mpp: options.SlideMpp = None,
+    weights: options.Weights = None,
+    device: options.Device = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+    slide_root: options.SlideRoot = None,
+) -> None:
+    """Draw where a model looks, and what counts for and against each class."""
+    from cpath_race.api.model import load_model
+    from cpath_race.artifacts import file_name, output_folder
+    from cpath_race.cohorts import Columns
+
+    loaded, failed = load_model(model, weights=weights, device=device), dict[str, str]()
+    output_folder(out)
+    columns = Columns(slide_column, id_column, patient_column, slide_root)
+    for seen in loaded._attend(inputs, store, columns, slide_mpp, failed):
+        folder = seen.save(out / file_name(seen.slide))
+        print(f"{seen.slide}: {seen.predicted} ({seen.probabilities.max():.2f}). Maps are in {folder}.")
+    exit_if_failed(failed)

@@ -1,0 +1,83 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import print_table
+from cpath_race.errors import SlideError, counted, listing
+
+if TYPE_CHECKING:
+    from cpath_race.cohorts import Cohort
+
+_ROLES = {"file": "files", "id": "ids", "patient": "patients", "split": "split", "slide_mpp": "scale"}
+
+
+def check(
+    cohort: options.CohortFile,
+    label: Annotated[str | None, Option(metavar="COL", help="Count this column's groups.")] = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+    slide_root: options.SlideRoot = None,
+) -> None:
+    """Show what is understood of a cohort table, before any work is spent."""
+    from cpath_race.cohorts import Columns, read_cohort
+    from cpath_race.cohorts.files import SLIDES, walk
+
+    read = read_cohort(cohort, Columns(slide_column, id_column, patient_column, slide_root))
+    sources, known = read.sources(), "patient" in read.table
+    patients = counted(len(set(read.table["patient"]) - {""}), "patient") if known else "unknown patients"
+    print(f"{counted(len(read), 'slide')} of {patients}: {listing(read.ids, 4)}")
+    print("Columns:", "; ".join(f"{_ROLES[role]} from {name!r}" for role, name in read.roles.items()))
+    if not known:
+        print("Training needs a patient column: add one, or name it with --patient-column.")
+    if label:
+        _print_groups(read, label)
+
+    found = {source.path.resolve() for source in sources if source.path}
+    missing = [
+        reference for reference, source in zip(read.references, sources, strict=True) if not source.path
+    ]
+    print(f"\nFiles: {len(sources) - len(missing):,} found, {len(missing):,} missing.")
+    if missing:
+        print(f"Missing below {read.root}: {listing(missing, 20)}")
+    if extra := [path for path in walk(read.root, SLIDES) if path.resolve() not in found]:
+        print(f"In no row of the table: {listing((path.relative_to(read.root) for path in extra), 20)}")
+    if missing:
+        raise Exit(SlideError.exit_status)
+
+
+def _print_groups(cohort: "Cohort", label: str) -> None:
+    from cpath_race.cohorts.splits import split_patients
+    from cpath_race.stats.performance import MIN_PATIENTS
+
+    labels, written = cohort.labels(label), cohort.column(label)
+    table = cohort.table[labels != ""].assign(group=labels)
+    if "patient" not in table or table.empty:
+        print()
+        print_table([label, "slides"], sorted(table["group"].value_counts().items()))
+    else:
+        patients = cohort.where(labels != "").patients
+        split = table["split"] if "split" in table else split_patients(patients, table["group"])
+        print(
+            "\nPatients are split as the table says."
+            if "split" in table
+            else "\nPatients will be split 80/20."
+        )
+        sides, rows = [side for side in ("train", "val", "test") if (split == side).any()], []
+        for name, group in patients.groupby(table["group"]):
+            counts = [group[split == side].nunique() for side in sides]
+            note = "too small to estimate" if counts and counts[-1] < MIN_PATIENTS else ""
+            rows.append([name, len(group), group.nunique(), *counts, note])
+        print_table([label, "slides", "patients", *sides, ""], rows)
+    if respelt := sorted(
+        {
+            f"{text!r} as {name!r}"
+            for text, name in zip(written, labels, strict=True)
+            if name not in ("", text)
+        }
+    ):
+        print(f"Read {listing(respelt)}.")
+    if (absent := written[labels == ""].value_counts()).size:
+        kinds = (f"{count:,} {text or 'empty'}" for text, count in sorted(absent.items()))
+        print(f"Missing {label}: {counted(absent.sum(), 'slide')} ({listing(kinds)}).")

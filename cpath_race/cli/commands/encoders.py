@@ -1,0 +1,28 @@
+import typer
+
+from cpath_race.cli.output import print_table
+
+app = typer.Typer(help="The built-in encoders.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_encoders() -> None:
+    """Show each encoder's size, tiles and licence, and whether we have run its real weights."""
+    from cpath_race.models.catalog import ENCODERS
+
+    print_table(
+        ["name", "parameters", "width", "tiles", "access", "real weights", "licence"],
+        (
+            [
+                name,
+                f"{spec.millions:,.0f} M",
+                spec.width,
+                f"{spec.tile_size} px, {spec.mpp:g} µm/px",
+                "gated" if spec.gated else "open",
+                "run" if spec.verified else "not run",
+                spec.licence,
+            ]
+            for name, spec in ENCODERS.items()
+        ),
+    )
+    print("\nAny timm model is timm:NAME. Read a model's own licence before you use it.")

@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import exit_if_failed
+from cpath_race.errors import InputError
+
+
+def extract(
+    inputs: options.Inputs,
+    store: options.Store,
+    encoder: Annotated[list[str], Option(metavar="NAME", help="See `encoders list`. May be repeated.")],
+    mpp: Annotated[
+        float | None, Option(metavar="UM", help="The tiles' µm/px. By default the encoder's.")
+    ] = None,
+    tile_size: Annotated[int | None, Option(metavar="PX", help="By default the encoder's.")] = None,
+    slide_mpp: options.SlideMpp = None,
+    weights: Annotated[
+        list[str] | None, Option(metavar="[NAME=]PATH", help="A local checkpoint in place of the hub's.")
+    ] = None,
+    device: options.Device = None,
+    precision: Annotated[str | None, Option(help="fp32, fp16 or bf16. By default half on a GPU.")] = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+    slide_root: options.SlideRoot = None,
+) -> None:
+    """Tile slides and store their features. Running again resumes."""
+    from cpath_race.api import extraction
+
+    features = extraction.extract(
+        inputs,
+        store,
+        encoder,
+        mpp=mpp,
+        tile_size=tile_size,
+        slide_mpp=slide_mpp,
+        weights=_weights(weights or []),
+        device=device,
+        precision=precision,
+        slide_column=slide_column,
+        id_column=id_column,
+        patient_column=patient_column,
+        slide_root=slide_root,
+    )
+    print(f"Features are in {store}, and pictures of the tissue masks in {store / 'masks'}.")
+    exit_if_failed(features.failed)
+
+
+def _weights(given: list[str]) -> str | dict[str, str] | None:
+    unnamed = [text for text in given if "=" not in text or Path(text).exists()]
+    if unnamed and len(given) > 1:
+        raise InputError("With several checkpoints, say whose each is: --weights NAME=PATH.")
+    return unnamed[0] if unnamed else dict(text.split("=", 1) for text in given) or None

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import exit_if_failed
+from cpath_race.errors import InputError, counted
+
+
+def predict(
+    model: options.ModelFolder,
+    inputs: options.Inputs,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    store: options.OptionalStore = None,
+    slide_mpp: options.SlideMpp = None,
+    weights: options.Weights = None,
+    device: options.Device = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+    slide_root: options.SlideRoot = None,
+) -> None:
+    """Write each slide's class probabilities."""
+    from cpath_race.api.model import load_model
+    from cpath_race.artifacts import output_folder
+    from cpath_race.cohorts import write_table
+
+    if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
+        raise InputError(f"--out {out} is a folder or one of the inputs. Name a new .csv file.")
+    loaded = load_model(model, weights=weights, device=device)
+    output_folder(out.parent)
+    table = loaded.predict(
+        inputs,
+        store,
+        slide_mpp=slide_mpp,
+        slide_column=slide_column,
+        id_column=id_column,
+        patient_column=patient_column,
+        slide_root=slide_root,
+    )
+    write_table(table, out)
+    print(f"Predictions for {counted(len(table), 'slide')} are in {out}.")
+    exit_if_failed(table.attrs["failed"])

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpath_race.cli import options
+
+
+def train(
+    cohort: options.CohortFile,
+    store: options.Store,
+    label: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="A folder for the model, results and report.")],
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="Needed where the store holds several.")
+    ] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="By default 40; fewer for a huge cohort.")] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", help="Slides a step. By default it suits the cohort.")
+    ] = None,
+    learning_rate: Annotated[float | None, Option(help="The peak rate. By default 0.0005.")] = None,
+    seed: Annotated[
+        list[int] | None, Option(metavar="N", help="Repeat for an ensemble. By default 0, 42 and 2025.")
+    ] = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Cross-validate over patients.")] = None,
+    keep_together: Annotated[
+        str | None, Option(metavar="COL", help="Keep each value, such as a site, within one fold.")
+    ] = None,
+    keep_split: Annotated[
+        Path | None, Option(metavar="MODEL", help="Keep an earlier model's patients on their sides.")
+    ] = None,
+    device: options.Device = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+) -> None:
+    """Train attention MIL on stored features, and measure it on held-out patients."""
+    from cpath_race.api import training
+    from cpath_race.reports.performance import performance_findings
+
+    model = training.train(
+        cohort,
+        store,
+        label,
+        out,
+        encoder=encoder,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        seed=seed or None,
+        folds=folds,
+        keep_together=keep_together,
+        keep_split=keep_split,
+        device=device,
+        slide_column=slide_column,
+        id_column=id_column,
+        patient_column=patient_column,
+    )
+    print(*performance_findings(model.results), f"Report: {out / 'report.html'}", sep="\n")

@@ -1,0 +1,105 @@
+"""What a classifier saw in one slide."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.artifacts import StrPath, file_name, output_folder, write_file
+from cpath_race.cohorts import write_table
+from cpath_race.errors import SlideError
+from cpath_race.explain import heatmaps
+from cpath_race.explain.geojson import tile_features
+from cpath_race.features import Backdrop, Bag
+from cpath_race.inference.scoring import score_tiles
+from cpath_race.models.classifier import Classifier
+
+TOP_TILES = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attention:
+    """N tiles and K classes. For an ensemble, each array is the mean over its members."""
+
+    slide: str
+    classes: list[str]
+    probabilities: np.ndarray
+    """[K]"""
+    scores: np.ndarray
+    """[N, K]: attention. Each column sums to 1."""
+    contributions: np.ndarray
+    """[N, K]: signed. Each column sums to that class's logit."""
+    boxes: np.ndarray
+    """[N, 4]: level-0 x, y, width and height."""
+    _backdrop: Backdrop | None = None
+    _path: Path | None = None
+
+    @property
+    def logits(self) -> np.ndarray:
+        return self.contributions.sum(axis=0)
+
+    @property
+    def predicted(self) -> str:
+        return self.classes[int(self.probabilities.argmax())]
+
+    def save(self, folder: StrPath) -> Path:
+        """Write a PNG for each class, ``tiles.geojson`` for QuPath and ``tiles.csv``."""
+        folder = output_folder(folder)
+        for number, name in enumerate(self.classes):
+            write_file(folder / f"{file_name(name)}.png", self._picture(number))
+        measurements = {
+            f"{kind}_{name}": values[:, number]
+            for kind, values in (("attention", self.scores), ("contribution", self.contributions))
+            for number, name in enumerate(self.classes)
+        }
+        origin = self._backdrop.origin if self._backdrop else (0, 0)
+        write_file(folder / "tiles.geojson", tile_features(self.boxes, origin, measurements))
+        boxes = pd.DataFrame(self.boxes, columns=["x", "y", "width", "height"])
+        write_table(
+            boxes.assign(**{k: v.astype(np.float32) for k, v in measurements.items()}), folder / "tiles.csv"
+        )
+        return folder
+
+    def _picture(self, number: int) -> bytes:
+        from cpath_race.slides.crops import read_boxes
+
+        top = np.argsort(-self.scores[:, number], kind="stable")[:TOP_TILES]
+        title = f"{self.slide}: {self.classes[number]}, probability {self.probabilities[number]:.2f}"
+        picture = heatmaps.class_sheet(
+            title,
+            self._backdrop,
+            self.boxes,
+            self.scores[:, number],
+            self.contributions[:, number],
+            top,
+            read_boxes(self._path, self.boxes[top]) if self._path else [],
+        )
+        buffer = io.BytesIO()
+        picture.save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self._picture(int(self.probabilities.argmax()))
+
+    def __repr__(self) -> str:
+        call = f"{self.predicted} at {self.probabilities.max():.2f}"
+        return f"Attention({self.slide!r}: {call}, {len(self.boxes):,} tiles)"
+
+
+def attend(classifier: Classifier, bag: Bag, path: Path | None = None) -> Attention:
+    """``path`` is the slide's file, from which the top tiles are shown."""
+    if not len(bag):
+        raise SlideError("It has no tissue, so there is nothing to attend to.")
+    scores = score_tiles(classifier, bag.features)
+    return Attention(
+        bag.id,
+        list(classifier.card.classes),
+        scores.probabilities,
+        scores.attention.mean(axis=0),
+        scores.contributions.mean(axis=0),
+        bag.boxes,
+        bag.backdrop,
+        path,
+    )

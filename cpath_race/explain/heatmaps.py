@@ -1,0 +1,124 @@
+"""Tile values drawn over a slide's thumbnail."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from matplotlib import colormaps, get_data_path
+from PIL import Image, ImageDraw, ImageFont
+
+from cpath_race.features import Backdrop
+
+_SIDE, _MARGIN, _OPACITY = 760, 20, 0.72
+_INK = "#1f2933"
+
+
+class Canvas:
+    """A slide's thumbnail, and the tile under each of its pixels."""
+
+    def __init__(self, backdrop: Backdrop | None, boxes: np.ndarray, side: int = _SIDE) -> None:
+        extent = np.array(backdrop.size if backdrop else (boxes[:, :2] + boxes[:, 2:]).max(axis=0))
+        self.scale = side / extent.max()
+        width, height = np.maximum(np.round(extent * self.scale), 1).astype(int).tolist()
+        if backdrop:
+            self.picture = Image.open(io.BytesIO(backdrop.jpeg)).resize(
+                (width, height), Image.Resampling.BICUBIC
+            )
+        else:
+            self.picture = Image.new("RGB", (width, height), "#f0f0f0")
+        corners = np.round(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) * self.scale).astype(int)
+        corners[:, :2] = np.clip(corners[:, :2], 0, (width - 1, height - 1))
+        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
+        self.corners = corners
+
+    def overlay(self, values: np.ndarray, colours: np.ndarray) -> Image.Image:
+        """Paint each tile. Where tiles share a pixel, the one of greatest magnitude shows."""
+        tile = np.full(self.picture.size[::-1], -1)
+        order = np.argsort(np.abs(values), kind="stable")
+        for number, (left, top, right, bottom) in zip(
+            order.tolist(), self.corners[order].tolist(), strict=True
+        ):
+            tile[top:bottom, left:right] = number
+        grey = np.asarray(self.picture.convert("L"))[..., None]
+        painted = (_OPACITY * colours[tile] + (1 - _OPACITY) * grey).astype(np.uint8)
+        return Image.fromarray(np.where(tile[..., None] >= 0, painted, np.asarray(self.picture)))
+
+
+def colour(values: np.ndarray, colour_map: str) -> np.ndarray:
+    """uint8 RGB for values in 0..1."""
+    return colormaps[colour_map](values.astype(float), bytes=True)[..., :3]
+
+
+def class_sheet(
+    title: str,
+    backdrop: Backdrop | None,
+    boxes: np.ndarray,
+    attention: np.ndarray,
+    contributions: np.ndarray,
+    top: np.ndarray,
+    top_tiles: Sequence[Image.Image],
+) -> Image.Image:
+    """The slide, one class's attention and its signed contributions, above the most attended tiles."""
+    canvas = Canvas(backdrop, boxes)
+    relative = attention * len(attention)
+    # A lone extreme tile would leave every other one dark, so the scales end at the 99.5th percentile.
+    most, reach = (max(np.quantile(abs(v), 0.995, method="higher"), 1e-12) for v in (relative, contributions))
+    panels = [
+        (_numbered(canvas, top), "Most attended tiles", None),
+        (
+            canvas.overlay(relative, colour(relative / most, "viridis")),
+            "Attention, relative to an even share",
+            ("viridis", "0", f"{most:.3g}×"),
+        ),
+        (
+            canvas.overlay(contributions, colour(0.5 + contributions / reach / 2, "RdBu_r")),
+            "Contribution to the logit",
+            ("RdBu_r", f"against, −{reach:.2g}", f"for, +{reach:.2g}"),
+        ),
+    ]
+    width, height = max(canvas.picture.width, 360), canvas.picture.height
+    total = 3 * width + 4 * _MARGIN
+    cell = (total - _MARGIN) // max(len(top), 8)
+    sheet = Image.new("RGB", (total, height + 160 + (cell + 20 if top_tiles else 0)), "white")
+    draw = ImageDraw.Draw(sheet)
+    draw.text((_MARGIN, 14), title, _INK, _font(26))
+    for number, (picture, caption, scale) in enumerate(panels):
+        left = _MARGIN + number * (width + _MARGIN)
+        draw.text((left, 60), caption, _INK, _font(18))
+        sheet.paste(picture, (left, 88))
+        if scale:
+            ramp = colour(np.tile(np.linspace(0, 1, width), (12, 1)), scale[0])
+            sheet.paste(Image.fromarray(ramp), (left, height + 98))
+            draw.text((left, height + 114), scale[1], _INK, _font(16))
+            draw.text((left + width, height + 114), scale[2], _INK, _font(16), anchor="ra")
+        elif backdrop and backdrop.mpp:
+            _scale_bar(draw, left, height + 98, canvas.scale / backdrop.mpp, width)
+    for rank, (tile, picture) in enumerate(zip(top, top_tiles, strict=False)):
+        left = _MARGIN + rank * cell
+        sheet.paste(picture.resize((cell - 6, cell - 6)), (left, height + 148))
+        draw.text((left, height + 146 + cell), f"{rank + 1}: {contributions[tile]:+.2g}", _INK, _font(15))
+    return sheet
+
+
+def _numbered(canvas: Canvas, top: np.ndarray) -> Image.Image:
+    picture = canvas.picture.copy()
+    draw = ImageDraw.Draw(picture)
+    for rank, (left, upper, right, lower) in reversed(list(enumerate(canvas.corners[top].tolist(), 1))):
+        draw.rectangle((left - 1, upper - 1, right, lower), outline="#004d40", width=2)
+        draw.text((left + 3, upper + 2), str(rank), "white", _font(14), stroke_width=2, stroke_fill="#004d40")
+    return picture
+
+
+def _scale_bar(draw: ImageDraw.ImageDraw, left: int, top: int, pixels_a_micron: float, room: int) -> None:
+    lengths = (step * 10**power for power in range(5, -1, -1) for step in (5, 2, 1))
+    microns = next((length for length in lengths if length * pixels_a_micron <= room / 3), 1)
+    draw.rectangle((left, top, left + microns * pixels_a_micron, top + 5), _INK)
+    draw.text(
+        (left, top + 16), f"{microns // 1000} mm" if microns >= 1000 else f"{microns} µm", _INK, _font(16)
+    )
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)

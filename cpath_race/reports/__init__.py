@@ -1,0 +1,1 @@
+"""Render results as one offline page."""

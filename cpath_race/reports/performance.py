@@ -1,0 +1,89 @@
+"""The report that ``train`` writes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cpath_race.errors import counted
+from cpath_race.reports.page import Picture, Report, Section, Table
+from cpath_race.reports.style import figure, rendered
+from cpath_race.stats.metrics import roc_curve
+from cpath_race.stats.performance import estimable
+from cpath_race.stats.predictions import Predictions
+from cpath_race.stats.results import with_interval
+
+
+def performance_findings(results: pd.DataFrame) -> list[str]:
+    """Plain sentences on the first condition of a table of performance rows."""
+    rows = results[results["condition"] == results["condition"].iloc[0]]
+    aucs, label = rows[rows["metric"] == "auc"], rows["label"].iloc[0]
+    macro = aucs.iloc[-1]
+    held_out = counted(macro["patients"], "held-out patient")
+    if pd.isna(macro["estimate"]):
+        headline = f"With {held_out}, there are too few to say whether {label} can be read."
+    else:
+        verdict = "can be read from these images" if macro["low"] > 0.5 else "was not shown to be readable"
+        headline = f"In {held_out}, {label} {verdict}: macro AUC {with_interval(macro)}, where 0.5 is chance."
+    noted = aucs.dropna(subset="note") if "note" in aucs else aucs[:0]
+    return [headline, *(f"Class {row.class_name}: {row.note}." for row in noted.itertuples())]
+
+
+def performance_report(
+    results: pd.DataFrame,
+    predictions: Predictions,
+    slides: pd.DataFrame,
+    notes: Sequence[str],
+    methods: Sequence[str],
+) -> Report:
+    """``slides`` is the whole task, and ``predictions`` the held-out part that leads ``results``."""
+    label = results["label"].iloc[0]
+    with figure(10, 4.6) as drawn:
+        left, right = drawn.subplots(1, 2)
+        draw_roc(left, predictions)
+        draw_confusion(right, predictions)
+        picture = Picture(
+            rendered(drawn), "Held-out slides: each class against the rest, and the predictions."
+        )
+    scores = results[results["metric"] != "confusion"]
+    shown = {
+        "Slides": scores["condition"],
+        "Measure": scores["metric"].map({"auc": "AUC", "balanced_accuracy": "Balanced accuracy"}),
+        "Class": scores["class_name"],
+        "Estimate (95% interval)": scores.apply(with_interval, axis=1),
+        "Patients": scores["patients"],
+    }
+    counts = slides.groupby(["split", label]).agg(Patients=("patient", "nunique"), Slides=("slide", "size"))
+    sections = [
+        Section("Performance", [picture, Table(pd.DataFrame(shown), "Macro is the mean over the classes.")]),
+        Section(
+            "Cohort",
+            [Table(counts.reset_index(allow_duplicates=True), "No patient is in two splits."), *notes],
+        ),
+    ]
+    return Report(f"Can {label} be read?", performance_findings(results), sections, methods)
+
+
+def draw_roc(axes: Axes, predictions: Predictions) -> None:
+    axes.plot([0, 1], [0, 1], color="#9aa5b1", linestyle=":")
+    large = estimable(predictions)
+    curves = [axes.plot(*roc_curve(predictions.scores[:, k], predictions.labels == k))[0] for k in large]
+    axes.set(xlabel="False positive rate", ylabel="True positive rate", title="ROC", aspect="equal")
+    if large:
+        axes.legend(curves, [predictions.classes[k][:30] for k in large], loc="lower right")
+
+
+def draw_confusion(axes: Axes, predictions: Predictions) -> None:
+    names = [name[:20] for name in predictions.classes]
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (predictions.labels, predictions.scores.argmax(axis=1)), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts if len(names) <= 15 else counts[:0]):
+        axes.text(
+            column, row, str(count), ha="center", va="center", color="w" if shares[row, column] > 0.6 else "k"
+        )
+    axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Predicted", ylabel="True", title="Slides")

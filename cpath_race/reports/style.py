@@ -1,0 +1,34 @@
+"""One look for every figure."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
+"""Okabe and Ito's colours, which stay distinct under colour blindness."""
+
+
+@contextmanager
+def figure(width: float, height: float) -> Iterator[Figure]:
+    """A figure of so many inches. Draw and save it inside the block."""
+    style: dict[Any, Any] = {
+        "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=PALETTE),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,  # a dollar sign in a class name is a dollar sign
+        "pdf.fonttype": 42,
+    }
+    with matplotlib.rc_context(style):
+        yield Figure((width, height), layout="constrained")
+
+
+def rendered(drawn: Figure, format: str = "png") -> bytes:
+    buffer = io.BytesIO()
+    drawn.savefig(buffer, format=format, dpi=130)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Synthetic cohorts with a known answer, for demos, tests and benchmarks."""
