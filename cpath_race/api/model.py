@@ -10,11 +10,12 @@ import pandas as pd
 from cpath_race.api.arguments import with_scale
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Columns, Inputs, Source, gather
+from cpath_race.cohorts.files import source_digest
 from cpath_race.cohorts.tables import TABLES
 from cpath_race.errors import InputError, SlideError, listing
 from cpath_race.explain.attention import Attention, attend
 from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
-from cpath_race.inference.encoding import Job, Target, encode_slides, source_digest
+from cpath_race.inference.encoding import Job, Target, encode_slides
 from cpath_race.inference.scoring import score_slides, score_tiles
 from cpath_race.inference.targets import target_for
 from cpath_race.models.classifier import Classifier, load_classifier

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from cpath_race.artifacts import file_digest, key
+from cpath_race.errors import SlideError
+
 # Formats that no reader opens are listed too, so that they are refused by name rather than overlooked.
 SLIDES = (
     *(".ome.tiff", ".ome.tif", ".svs", ".tif", ".tiff", ".btf", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs"),
@@ -19,6 +22,18 @@ class Source(NamedTuple):
     id: str
     path: Path | None
     mpp: float | None = None
+    outlines: Path | None = None
+    """GeoJSON that replaces the tissue mask."""
+
+
+def source_digest(source: Source) -> str:
+    """Changes with the file, and with the scale and outlines that the user gives it."""
+    if source.path is None:
+        raise SlideError("Its file was not found. Check its path in the table, and --slide-root.")
+    try:
+        return key(file_digest(source.path), source.mpp, source.outlines and file_digest(source.outlines))
+    except OSError as error:
+        raise SlideError(f"Cannot read the file: {error.strerror}.") from None
 
 
 def extension(name: str) -> str:

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cpath_race.artifacts import file_digest, key
 from cpath_race.cohorts import Source
-from cpath_race.errors import SlideError
 from cpath_race.features import Backdrop, Bag, Entry, Recipe
 from cpath_race.inference.runner import Runner
 from cpath_race.slides.grid import Tiling
@@ -50,16 +48,6 @@ class Encoded:
     seconds: float = 0.0
 
 
-def source_digest(source: Source) -> str:
-    """Changes with the file, and with the scale that the user gives it."""
-    if source.path is None:
-        raise SlideError("Its file was not found. Check its path in the table, and --slide-root.")
-    try:
-        return key(file_digest(source.path), source.mpp)
-    except OSError as error:
-        raise SlideError(f"Cannot read the file: {error.strerror}.") from None
-
-
 class _Slide:
     """A job in flight, gathering its features as batches finish."""
 
@@ -67,7 +55,9 @@ class _Slide:
         assert job.source.path
         self.job = job
         self.tilings = list(dict.fromkeys(target.tiling for target in job.targets))
-        self.reading = Reading(job.source.id, job.source.path, job.source.mpp, self.tilings)
+        self.reading = Reading(
+            job.source.id, job.source.path, job.source.mpp, self.tilings, job.source.outlines
+        )
         self.features: dict[Target, list[np.ndarray]] = {target: [] for target in job.targets}
         self.owed = 0
 
@@ -106,6 +96,8 @@ class _Slide:
             "precision": target.runner.precision,
             "damaged": int(np.sum(~intact)),
             "pen": round(survey.pen, 4),
+            "blur": round(survey.blur, 4),
+            "mask": "found" if self.job.source.outlines is None else "outlines",
             "note": None if len(bag) else survey.why_empty(number),
         }
         return Entry(bag, self.job.digest, facts)

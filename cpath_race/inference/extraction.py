@@ -1,16 +1,20 @@
 """Fill stores with the features that they lack."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from cpath_race.cohorts import Source
+from cpath_race.cohorts.files import source_digest
 from cpath_race.errors import SlideError, StoppedError
 from cpath_race.features import FeatureStore
-from cpath_race.inference.encoding import Encoded, Job, Target, encode_slides, source_digest
+from cpath_race.inference.encoding import Encoded, Job, Target, encode_slides
 from cpath_race.slides.readers import Readers
 from cpath_race.slides.stream import ahead
+
+PACK_IMAGES, PACK_SECONDS = 4096, 60
 
 
 class Outcome(NamedTuple):
@@ -39,26 +43,41 @@ def fill_stores(
                 settled.append(_stored(source.id, "already stored", stores))
 
     with ThreadPoolExecutor(1, "writer") as writer:
-        writes = (writer.submit(_write, encoded, stores) for encoded in encode_slides(jobs(), readers))
-        for write in ahead(writes, 1):
-            yield write.result()
+        packs = _packs(encode_slides(jobs(), readers))
+        for write in ahead((writer.submit(_write, pack, stores) for pack in packs), 1):
+            yield from write.result()
             while settled:
                 yield settled.popleft()
     yield from settled
 
 
-def _write(encoded: Encoded, stores: Mapping[Target, FeatureStore]) -> Outcome:
-    if encoded.error:
-        return Outcome(encoded.id, "failed", encoded.error, encoded.seconds)
-    for target, entry in encoded.entries.items():
-        try:
-            stores[target].add([entry], encoded.masks.get(target))
-        except OSError as error:
-            raise StoppedError(
-                f"Cannot write to the store {stores[target].path}: {error.strerror}. "
-                "What it holds is safe. Put that right and run the same command again."
-            ) from None
-    return _stored(encoded.id, "extracted", stores)._replace(seconds=encoded.seconds)
+def _packs(results: Iterator[Encoded]) -> Iterator[list[Encoded]]:
+    """A slide is written alone. Single-tile images are gathered, for as long as is cheap to redo."""
+    pack, opened = [], time.monotonic()
+    for encoded in results:
+        pack.append(encoded)
+        if encoded.masks or len(pack) == PACK_IMAGES or time.monotonic() - opened > PACK_SECONDS:
+            yield pack
+            pack, opened = [], time.monotonic()
+    yield pack
+
+
+def _write(pack: list[Encoded], stores: Mapping[Target, FeatureStore]) -> list[Outcome]:
+    for target, store in stores.items():
+        if entries := [encoded.entries[target] for encoded in pack if target in encoded.entries]:
+            try:
+                store.add(entries, pack[-1].masks.get(target))
+            except OSError as error:
+                raise StoppedError(
+                    f"Cannot write to the store {store.path}: {error.strerror}. "
+                    "What it holds is safe. Put that right and run the same command again."
+                ) from None
+    return [
+        Outcome(encoded.id, "failed", encoded.error, encoded.seconds)
+        if encoded.error
+        else _stored(encoded.id, "extracted", stores)._replace(seconds=encoded.seconds)
+        for encoded in pack
+    ]
 
 
 def _stored(

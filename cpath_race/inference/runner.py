@@ -27,9 +27,9 @@ class Runner:
 
     @torch.inference_mode()
     def push(self, pixels: np.ndarray, sink: Sink) -> None:
-        """Take a copy of uint8 tiles [count, height, width, 3]."""
+        """Take a copy of tiles [count, height, width, channels]: uint8, or float32 on the scale 0..1."""
         tiles = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
-        if self.device.type != "cpu":
+        if self.device.type != "cpu" and not tiles.is_floating_point():
             tiles = tiles / 255
         tiles = self.encoder.fit(resize(tiles, self.tile_size))
         if self._batch is None:

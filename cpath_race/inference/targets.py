@@ -1,8 +1,11 @@
 """Make an encoder ready to run, from a user's settings or from a recipe."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from cpath_race.artifacts import StrPath
+from cpath_race.cohorts.files import IMAGES, SLIDES
 from cpath_race.errors import InputError
 from cpath_race.features import Recipe
 from cpath_race.inference.encoding import RESAMPLING, Target
@@ -21,6 +24,8 @@ def make_target(
     tile_size: int | None = None,
     device: str | None = None,
     precision: str | None = None,
+    modality: str = "slide",
+    options: Mapping[str, Any] | None = None,
 ) -> Target:
     check_range("--mpp", mpp, PLAUSIBLE_MPP)
     check_range("--tile-size", tile_size, TILE_SIZES)
@@ -36,6 +41,8 @@ def make_target(
         mpp=mpp or loaded.spec.mpp,
         tile_size=tile_size,
         resampling=RESAMPLING,
+        modality=modality,
+        options=dict(options or {}),
     )
     return Target(recipe, Runner(loaded, tile_size, place, precision))
 
@@ -61,6 +68,11 @@ def target_for(
             f"The model needs the encoder it was trained on: its {differences}. Give it with --weights."
         )
     return target
+
+
+def endings_for(modality: str) -> tuple[str, ...]:
+    """The file names that a folder is searched for."""
+    return SLIDES if modality == "slide" else IMAGES
 
 
 def check_range(flag: str, value: float | None, limits: tuple[float, float]) -> None:

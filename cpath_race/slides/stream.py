@@ -32,6 +32,7 @@ class Reading:
     path: Path
     slide_mpp: float | None
     tilings: Sequence[Tiling]
+    outlines: Path | None = None
     survey: Survey = field(init=False)
     error: str | None = None
     damaged: set[tuple[int, int]] = field(default_factory=set)
@@ -63,7 +64,9 @@ class _Step(NamedTuple):
 
 def stream_tiles(readings: Iterable[Reading], readers: Readers) -> Iterator[Tiles | Reading]:
     def start(reading: Reading) -> tuple[Reading, Future[Survey]]:
-        return reading, readers.submit(survey_slide, reading.path, reading.slide_mpp, reading.tilings)
+        return reading, readers.submit(
+            survey_slide, reading.path, reading.slide_mpp, reading.tilings, reading.outlines
+        )
 
     surveys = ahead(map(start, readings), max(readers.count // 2, 1))
     steps = (step for reading, survey in surveys for step in _dispatch(reading, survey, readers))

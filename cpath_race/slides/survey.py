@@ -25,6 +25,7 @@ class Survey:
     mpp: float
     pen: float
     """The share of tissue and pen together that is pen."""
+    blur: float
     dark_field: bool
     thumbnail: bytes
     grids: list[Grid]
@@ -38,7 +39,9 @@ class Survey:
         return "no tissue: smaller than one tile" if tile[0] > view[0] or tile[1] > view[1] else "no tissue"
 
 
-def survey_slide(path: Path, slide_mpp: float | None, tilings: Sequence[Tiling]) -> Survey:
+def survey_slide(
+    path: Path, slide_mpp: float | None, tilings: Sequence[Tiling], outlines: Path | None = None
+) -> Survey:
     slide = open_slide(path)
     mpp = slide.scale(slide_mpp)
     picture, damaged = overview(slide, OVERVIEW_MPP / mpp[0])
@@ -60,6 +63,7 @@ def survey_slide(path: Path, slide_mpp: float | None, tilings: Sequence[Tiling])
         origin=slide.origin,
         mpp=sum(mpp) / 2,
         pen=pen / max(pen + tissue, 1),
+        blur=0.0,
         dark_field=dark_field,
         thumbnail=_jpeg(picture),
         grids=grids,

@@ -12,11 +12,18 @@ def extract(
     inputs: options.Inputs,
     store: options.Store,
     encoder: Annotated[list[str], Option(metavar="NAME", help="See `encoders list`. May be repeated.")],
+    modality: Annotated[str, Option(help="slide, photo, radiograph, fundus or array.")] = "slide",
     mpp: Annotated[
         float | None, Option(metavar="UM", help="The tiles' µm/px. By default the encoder's.")
     ] = None,
     tile_size: Annotated[int | None, Option(metavar="PX", help="By default the encoder's.")] = None,
     slide_mpp: options.SlideMpp = None,
+    outlines: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Use each slide's ID.geojson here in place of its tissue mask."),
+    ] = None,
+    graham: Annotated[bool, Option("--graham", help="For fundus: apply Graham's normalisation.")] = False,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="For array: the HDF5 dataset.")] = None,
     weights: Annotated[
         list[str] | None, Option(metavar="[NAME=]PATH", help="A local checkpoint in place of the hub's.")
     ] = None,
@@ -34,9 +41,13 @@ def extract(
         inputs,
         store,
         encoder,
+        modality=modality,
         mpp=mpp,
         tile_size=tile_size,
         slide_mpp=slide_mpp,
+        outlines=outlines,
+        graham=graham,
+        dataset=dataset,
         weights=_weights(weights or []),
         device=device,
         precision=precision,
