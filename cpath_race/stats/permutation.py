@@ -1,0 +1,40 @@
+"""The one permutation test. It shuffles a patient-level attribute, within strata where there are any."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+SHUFFLES = 1999
+_POSITIONS_AT_ONCE = 2_000_000
+
+
+def patient_shuffles(
+    patients: np.ndarray, strata: np.ndarray | None = None, shuffles: int = SHUFFLES, seed: int = 0
+) -> Iterator[np.ndarray]:
+    """Row positions [some shuffles, rows], such that ``attribute[positions]`` is the shuffled attribute.
+
+    All of a patient's rows take the value of one other patient of their stratum. The attribute and the
+    stratum must each be the same in all of a patient's rows.
+    """
+    patient = pd.factorize(patients, sort=True)[0]
+    first = np.unique(patient, return_index=True)[1]
+    stratum = np.zeros(len(first), int) if strata is None else pd.factorize(strata, sort=True)[0][first]
+    members = np.argsort(stratum, kind="stable")
+    place, donors = np.argsort(members)[patient], first[members]
+    random, step = np.random.default_rng(seed), max(_POSITIONS_AT_ONCE // len(patients), 1)
+    for done in range(0, shuffles, step):
+        keys = stratum[members] + random.random((min(step, shuffles - done), len(first)))
+        yield donors[np.argsort(keys, axis=1)][:, place]
+
+
+def permutation_p(observed: float, null: np.ndarray) -> float:
+    """The share of the shuffles, and the data themselves, that are at least as large as ``observed``."""
+    if np.isnan(observed):
+        return np.nan
+    return float((1 + np.sum(null >= observed - 1e-12)) / (len(null) + 1))
+
+
+def enough_shuffles(tests: int, level: float = 0.05) -> int:
+    """So many that the smallest p is a tenth of what Holm's correction asks of ``tests`` tests."""
+    return max(SHUFFLES, round(10 * tests / level) - 1)

@@ -1,0 +1,32 @@
+"""Intervals for rates among independent patients, which hold where counts are small or a rate is 0 or 1."""
+
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from cpath_race.stats.metrics import ratio
+
+
+def normal_quantile(level: float = 0.95) -> float:
+    """Half the width of a two-sided interval, in standard errors."""
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def wilson(events: Any, total: Any, level: float = 0.95) -> tuple[Any, Any]:
+    """Wilson's score interval for ``events / total``. Counts may be arrays, and need not be whole."""
+    z, rate = normal_quantile(level), ratio(events, total)
+    half = z * np.sqrt(np.maximum(events * (1 - rate), 0) + z**2 / 4)
+    low, high = ((events + z**2 / 2 + side * half) / (total + z**2) for side in (-1, 1))
+    return np.clip(low, 0, rate), np.clip(high, rate, 1)
+
+
+def newcombe(
+    events: Any, total: Any, other_events: Any, other_total: Any, level: float = 0.95
+) -> tuple[Any, Any]:
+    """Newcombe's interval for the first rate minus the other, from the two Wilson intervals."""
+    rate, other = ratio(events, total), ratio(other_events, other_total)
+    low, high = wilson(events, total, level)
+    other_low, other_high = wilson(other_events, other_total, level)
+    gap = rate - other
+    return gap - np.hypot(rate - low, other_high - other), gap + np.hypot(high - rate, other - other_low)
