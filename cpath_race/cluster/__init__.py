@@ -1,0 +1,17 @@
+"""Run repeatable calls in this process, on this machine's GPUs, or on a dask cluster."""
+
+from cpath_race.cluster.batches import spread
+from cpath_race.cluster.inside import cores_here, resident
+from cpath_race.cluster.opening import open_cluster, open_workers
+from cpath_race.cluster.workers import Done, WorkerLostError, Workers
+
+__all__ = [
+    "Done",
+    "WorkerLostError",
+    "Workers",
+    "cores_here",
+    "open_cluster",
+    "open_workers",
+    "resident",
+    "spread",
+]

@@ -1,0 +1,71 @@
+"""Choose where work runs. dask is imported only when it is used."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cpath_race.artifacts import StrPath
+from cpath_race.cluster.workers import ThisProcess, Workers
+from cpath_race.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from cpath_race.cluster.dispatch import Dispatcher
+
+CONNECT_SECONDS = 15
+
+
+@contextmanager
+def open_workers(scheduler: StrPath | None = None, gpus: int = 0) -> Iterator[Workers]:
+    """As ``open_cluster``, but with no scheduler and at most one GPU, calls run in this process."""
+    if scheduler is None and gpus < 2:
+        yield ThisProcess()
+    else:
+        with open_cluster(scheduler, gpus) as workers:
+            yield workers
+
+
+@contextmanager
+def open_cluster(scheduler: StrPath | None, gpus: int = 0) -> Iterator["Dispatcher"]:
+    """``scheduler`` is an address, dask's scheduler file (.json) or a Slurm file (.yaml).
+
+    With none, a worker is started for each of this machine's ``gpus``, and sees that one alone.
+    """
+    from distributed import Client
+
+    from cpath_race.cluster.dispatch import Dispatcher
+    from cpath_race.cluster.local import LocalWorkers
+    from cpath_race.cluster.slurm import slurm_cluster
+
+    with ExitStack() as stack:
+        if scheduler is None:
+            local = stack.enter_context(LocalWorkers(gpus))
+            workers = Dispatcher(
+                stack.enter_context(Client(local.cluster, set_as_default=False)), local.check
+            )
+        elif os.fspath(scheduler).endswith((".yaml", ".yml")):
+            cluster = stack.enter_context(slurm_cluster(Path(scheduler)))
+            workers = Dispatcher(stack.enter_context(Client(cluster, set_as_default=False)))
+        else:
+            workers = Dispatcher(stack.enter_context(_join(os.fspath(scheduler))))
+        yield stack.enter_context(closing(workers))
+
+
+def _join(address: str) -> "Client":
+    from distributed import Client
+
+    is_file = address.endswith(".json")
+    if is_file and not Path(address).is_file():  # dask would wait for it for ever
+        raise InputError(f"The scheduler file {address} does not exist. Start the scheduler first.")
+    try:
+        if is_file:
+            return Client(scheduler_file=address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"Cannot join the scheduler {address}: {error}. Give the address of one that is running, "
+            "as tcp://HOST:PORT or tls://HOST:PORT, or a Slurm file that ends in .yaml."
+        ) from None

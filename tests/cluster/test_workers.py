@@ -1,0 +1,88 @@
+import os
+import signal
+import time
+from functools import partial
+
+import psutil
+import pytest
+
+from cpath_race.cluster import WorkerLostError, open_cluster, open_workers, spread
+from cpath_race.cluster.local import visible_gpus
+from cpath_race.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with open_cluster(None, gpus=2) as workers:
+        while workers.count < 2:
+            workers.step()
+        yield workers
+
+
+@pytest.fixture(params=["this process", "cluster"])
+def workers(request):
+    if request.param == "cluster":
+        yield request.getfixturevalue("cluster")
+    else:
+        with open_workers() as workers:
+            yield workers
+
+
+def test_results_and_errors_arrive_and_more_can_follow(workers):
+    def refuse():
+        raise InputError("no such thing")
+
+    workers.submit("first", partial(pow, 2, 3))
+    workers.submit("bad", refuse)
+    seen = {}
+    for done in workers.finished():
+        seen[done.key] = done
+        if done.key == "first":
+            workers.submit("second", partial(pow, done.result, 2))
+    assert seen["second"].result == 64
+    assert isinstance(seen["bad"].error, InputError)
+
+
+def test_one_device_works_in_the_calling_process():
+    with open_workers(gpus=1) as workers:
+        workers.submit("pid", os.getpid)
+        assert next(workers.finished()).result == os.getpid()
+
+
+def test_each_worker_sees_one_gpu(cluster):
+    for key in "ab":
+        cluster.submit(key, lambda: os.environ["CUDA_VISIBLE_DEVICES"])
+    assert {done.result for done in cluster.finished()} == set(visible_gpus(2))
+
+
+def test_gpus_come_from_the_inherited_list(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,GPU-5a")
+    assert visible_gpus(2) == ["3", "GPU-5a"]
+
+
+def test_nothing_listens_beyond_loopback(cluster):
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    listening = [
+        c.laddr.ip for one in family for c in one.net_connections() if c.status == psutil.CONN_LISTEN
+    ]
+    assert len(listening) >= 5
+    assert set(listening) == {"127.0.0.1"}
+
+
+def test_only_the_item_that_kills_workers_is_given_up(cluster):
+    def work(batch):
+        if "poison" in batch:
+            os.kill(os.getpid(), signal.SIGKILL)
+        for item in batch:
+            time.sleep(0.01)
+            yield item, item.upper()
+
+    items = {name: name for name in ["a", "poison", "b", "c", "d", "e"]}
+    seen = {done.key: done for done in spread(cluster, work, items, most=2)}
+    assert isinstance(seen.pop("poison").error, WorkerLostError)
+    assert {key: done.result for key, done in seen.items()} == {name: name.upper() for name in "abcde"}
+
+
+def test_a_missing_scheduler_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="does not exist"), open_workers(tmp_path / "dask.json"):
+        pass
