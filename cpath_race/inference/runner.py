@@ -1,62 +1,99 @@
-"""Run one encoder on a stream of tiles, in batches of one shape."""
+"""Gather a stream of tiles into batches, across slides, and encode several at once."""
 
+import threading
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cpath_race.models.devices import autocast
-from cpath_race.models.encoder import Encoder, resize
+from cpath_race.inference.engine import Engine
+from cpath_race.models.encoder import Encoder
 
 Sink: TypeAlias = Callable[[np.ndarray], None]
 """Receives float16 features for some of the tiles that were pushed with it, in order."""
 
+_MOST_CPU_LANES = 8
+
 
 class Runner:
-    """Batches run across slides, and the last is padded, so a tile's features never depend on its company."""
+    """Batches run in *lanes*, which are threads; sinks are called by the thread that pushes.
+
+    On a GPU there are two, each with a stream, so one batch is copied while another is encoded. On a CPU
+    each takes a share of the cores: threads that split one batch wait for whichever a reader has displaced.
+    """
 
     def __init__(self, encoder: Encoder, tile_size: int, device: torch.device, precision: str) -> None:
-        self.encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.tile_size, self.device, self.precision = tile_size, device, precision
-        self.batch_size = 256 if device.type == "cuda" else 16
-        self._batch: Tensor | None = None
-        self._sinks: list[tuple[Sink, int]] = []
+        self.encoder, self.tile_size, self.device, self.precision = encoder, tile_size, device, precision
+        self.batch_size = _batch_size(encoder, tile_size, device)
+        self.engine = Engine(encoder, tile_size, device, precision, self.batch_size)
+        self._lanes = 2 if device.type == "cuda" else min(torch.get_num_threads(), _MOST_CPU_LANES)
+        if device.type != "cuda" and (device.type != "cpu" or not encoder.spec.architecture):
+            self._lanes = 1  # a user's own module may keep state
+        self._pieces: list[tuple[Tensor, Sink]] = []
         self._filled = 0
+        self._running: deque[tuple[Future[np.ndarray], list[tuple[int, Sink]]]] = deque()
 
-    @torch.inference_mode()
     def push(self, pixels: np.ndarray, sink: Sink) -> None:
         """Take a copy of tiles [count, height, width, channels]: uint8, or float32 on the scale 0..1."""
-        tiles = torch.from_numpy(pixels).to(self.device).permute(0, 3, 1, 2)
-        if self.device.type != "cpu" and not tiles.is_floating_point():
-            tiles = tiles / 255
-        tiles = self.encoder.fit(resize(tiles, self.tile_size))
-        if self._batch is None:
-            shape = (self.batch_size, *tiles.shape[1:])
-            self._batch = tiles.new_zeros(shape).contiguous(memory_format=torch.channels_last)
-        while len(tiles):
-            count = min(len(tiles), self.batch_size - self._filled)
-            self._batch[self._filled : self._filled + count] = tiles[:count]
-            self._sinks.append((sink, count))
-            self._filled, tiles = self._filled + count, tiles[count:]
+        while len(pixels):
+            taken, pixels = np.split(pixels, [self.batch_size - self._filled])
+            kind = torch.uint8 if taken.dtype == np.uint8 else torch.float32
+            piece = torch.empty(taken.shape, dtype=kind, pin_memory=self.device.type == "cuda")
+            np.copyto(piece.numpy(), taken)
+            self._pieces.append((piece, sink))
+            self._filled += len(piece)
             if self._filled == self.batch_size:
-                self.flush()
+                self._start()
+                self._deliver(leaving=2 * self._lanes)
 
-    @torch.inference_mode()
     def flush(self) -> None:
-        """Encode what is waiting."""
-        if self._batch is None or not self._filled:
-            return
-        pixels = self._batch if self._batch.is_floating_point() else self._batch / 255
-        features = self._encode(pixels, self.precision)
-        if self.precision != "fp32" and not np.isfinite(features).all():
-            features = self._encode(pixels, "fp32")
-        for sink, count in self._sinks:
-            sink(features[:count])
-            features = features[count:]
-        self._sinks, self._filled = [], 0
+        """Encode and deliver everything that was pushed."""
+        if self._pieces:
+            self._start()
+        self._deliver(leaving=0)
 
-    def _encode(self, pixels: Tensor, precision: str) -> np.ndarray:
-        with autocast(self.device, precision):
-            return self.encoder.embed(self.encoder.normalise(pixels)).half().cpu().numpy()
+    def _start(self) -> None:
+        pieces, self._pieces, self._filled = self._pieces, [], 0
+        features = self._threads.submit(self.engine, [piece for piece, _ in pieces])
+        self._running.append((features, [(len(piece), sink) for piece, sink in pieces]))
+
+    def _deliver(self, leaving: int) -> None:
+        while self._running and (len(self._running) > leaving or self._running[0][0].done()):
+            future, sinks = self._running.popleft()
+            features = future.result()
+            for count, sink in sinks:
+                sink(features[:count])
+                features = features[count:]
+
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        pool, threads = ThreadPoolExecutor(self._lanes, "lane"), torch.get_num_threads()
+        everyone = threading.Barrier(self._lanes)
+
+        def prepare(_: int) -> None:
+            everyone.wait()  # so that each lane takes exactly one of these calls
+            if self.device.type == "cuda":
+                torch.cuda.synchronize(self.device)
+                torch.cuda.set_stream(torch.cuda.Stream(self.device))
+            torch.get_num_threads()  # a thread takes the process's count on first use, so use it first
+            torch.set_num_threads(max(threads // self._lanes, 1))
+
+        list(pool.map(prepare, range(self._lanes)))
+        torch.set_num_threads(threads)  # what later threads will start with
+        return pool
+
+
+def _batch_size(encoder: Encoder, tile_size: int, device: torch.device) -> int:
+    """Enough to fill a GPU; on a CPU, few enough to stay in cache and to make padding cheap."""
+    if device.type == "cuda":
+        tiles = 256
+    else:
+        parameters = sum(parameter.numel() for parameter in encoder.parameters())
+        tiles = 16 if parameters < 5e6 else 8 if parameters < 1e8 else 2
+    side = encoder.spec.input_size or tile_size
+    return int(np.clip(tiles * (224 / side) ** 2, 1, 4 * tiles))

@@ -53,20 +53,21 @@ def score_tiles(classifier: Classifier, features: np.ndarray) -> TileScores:
     return TileScores(*scores.numpy())
 
 
-@torch.inference_mode()
 def score_slides(classifier: Classifier, store: FeatureStore, ids: Sequence[str]) -> np.ndarray:
     """Probabilities [slides, K], averaged over the members."""
-    probabilities = np.empty((len(ids), len(classifier.card.classes)))
+    return score_members(classifier, store, ids).mean(axis=0)
+
+
+def score_members(classifier: Classifier, store: FeatureStore, ids: Sequence[str]) -> np.ndarray:
+    """Probabilities [members, slides, K]."""
+    logits = np.empty((len(classifier.members), len(ids), len(classifier.card.classes)))
     for rows, features, lengths in read_in_groups(store, ids):
-        scores = score_tiles(classifier, features)
-        starts = lengths.cumsum() - lengths
+        scores, starts = score_tiles(classifier, features), lengths.cumsum() - lengths
         raw = scores.raw.astype(float)
         weights = np.exp(raw - np.maximum.reduceat(raw, starts, axis=1).repeat(lengths, axis=1))
-        logits = np.add.reduceat(weights * scores.evidence, starts, axis=1) / np.add.reduceat(
-            weights, starts, axis=1
-        )
-        probabilities[rows] = softmax(logits, axis=2).mean(axis=0)
-    return probabilities
+        totals = np.add.reduceat(weights, starts, axis=1)
+        logits[:, rows] = np.add.reduceat(weights * scores.evidence, starts, axis=1) / totals
+    return softmax(logits, axis=2) if len(ids) else logits
 
 
 def read_in_groups(

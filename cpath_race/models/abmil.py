@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from cpath_race.models.ragged import bag_softmax, bag_sums
+
 HIDDEN, GATE = 512, 384
 
 
@@ -28,6 +30,18 @@ class Output:
         return bag_sums(self.attention.mean(1, keepdim=True) * self.hidden, self.lengths)
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws a random number for each value. This draws one for every eight."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        dropped = round(256 * self.p)
+        if not self.training or input.device.type != "cpu" or not 0 < dropped < 256:
+            return super().forward(input)
+        words = torch.empty(input.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        kept = words.view(torch.uint8)[: input.numel()].view(input.shape).ge_(dropped)
+        return input * kept.to(input.dtype).mul_(256 / (256 - dropped))
+
+
 class ABMIL(nn.Module):
     centre: Tensor
     scale: Tensor
@@ -39,7 +53,7 @@ class ABMIL(nn.Module):
         self.first, self.second = nn.Linear(width, HIDDEN), nn.Linear(HIDDEN, HIDDEN)
         self.gates = nn.Linear(HIDDEN, 2 * GATE)  # the tanh and sigmoid branches, as one product
         self.attend, self.head = nn.Linear(GATE, classes), nn.Linear(HIDDEN, classes)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         for layer in (self.first, self.second, self.gates, self.attend, self.head):
             for weight in layer.weight.chunk(2 if layer is self.gates else 1):
                 nn.init.xavier_normal_(weight)
@@ -58,23 +72,11 @@ class ABMIL(nn.Module):
         return Output(bag_sums(contributions, lengths), attention, contributions, hidden, lengths)
 
     def embed(self, features: Tensor) -> Tensor:
-        hidden = self.dropout(self.first((features - self.centre) / self.scale).relu())
-        return self.dropout(self.second(hidden).relu())
+        hidden = self.dropout(self.first((features - self.centre).div_(self.scale)).relu_())
+        return self.dropout(self.second(hidden).relu_())
 
     def score(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Each tile's raw attention score and its own logit, both [T, K] and independent of other tiles."""
         tanh, sigmoid = self.gates(hidden).chunk(2, dim=1)
         raw = self.attend(self.dropout(tanh.tanh()) * self.dropout(sigmoid.sigmoid()))
         return raw.float(), self.head(hidden).float()
-
-
-def bag_sums(values: Tensor, lengths: Tensor) -> Tensor:
-    return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True)
-
-
-def bag_softmax(raw: Tensor, lengths: Tensor) -> Tensor:
-    def each_tile(values: Tensor) -> Tensor:
-        return values.repeat_interleave(lengths, dim=0, output_size=len(raw))
-
-    weights = (raw - each_tile(torch.segment_reduce(raw.detach(), "max", lengths=lengths, unsafe=True))).exp()
-    return weights / each_tile(bag_sums(weights, lengths))

@@ -4,7 +4,8 @@ import torch
 
 from cpath_race.errors import InputError, suggestion
 
-PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "fp8": torch.bfloat16}
+"""The type that autocast uses for each. Under fp8, the transformer's matrix products are narrower still."""
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -28,6 +29,8 @@ def choose_precision(name: str | None, device: torch.device) -> str:
         return "fp16" if device.type == "cuda" else "fp32"
     if name not in PRECISIONS:
         raise InputError(f"There is no precision {name!r}. {suggestion(name, PRECISIONS)}")
+    if name == "fp8" and (device.type != "cuda" or torch.cuda.get_device_capability(device) < (9, 0)):
+        raise InputError("fp8 needs an NVIDIA GPU of the Hopper generation or later. Leave --precision out.")
     return name
 
 

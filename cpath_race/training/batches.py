@@ -12,8 +12,7 @@ from cpath_race.features import FeatureStore
 from cpath_race.slides.stream import ahead
 
 _MIN_TILES = 16  # a bag this small is never thinned
-_TILES_A_PASS = 100_000
-_HELD_BYTES = 4 << 30
+_TILES_A_PASS = {"cuda": 200_000, "cpu": 4096}  # to fill a GPU; to stay near a CPU's cache
 
 
 class Batch(NamedTuple):
@@ -42,8 +41,7 @@ class StoredBags:
         self._lengths = store.lengths(ids)
         self._starts = self._lengths.cumsum() - self._lengths
         self._seen = np.clip(np.ceil(self._lengths * tile_share).astype(int), _MIN_TILES, self._lengths)
-        room = torch.cuda.mem_get_info(device)[0] * 0.6 if device.type == "cuda" else _HELD_BYTES
-        fits = 2 * self._lengths.sum() * store.recipe.width <= room
+        fits = 2 * self._lengths.sum() * store.recipe.width <= self._room()
         self._held = torch.from_numpy(store.stacked(ids)).to(device) if fits else None
 
     def __len__(self) -> int:
@@ -67,8 +65,15 @@ class StoredBags:
         # A feature that hardly varies here would otherwise be blown up where it does.
         return mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-8)
 
+    def _room(self) -> float:
+        """Bytes of features to hold. A CPU trains far slower than it reads, unless the bags are tiny."""
+        if self._device.type == "cuda":
+            return 0.6 * torch.cuda.mem_get_info(self._device)[0]
+        return 16e9 if self._lengths.mean() < 64 else 256e6
+
     def _breaks(self, rows: np.ndarray) -> np.ndarray:
-        return np.flatnonzero(np.diff((self._seen[rows].cumsum() - 1) // _TILES_A_PASS)) + 1
+        most = _TILES_A_PASS.get(self._device.type, _TILES_A_PASS["cpu"])
+        return np.flatnonzero(np.diff((self._seen[rows].cumsum() - 1) // most)) + 1
 
     def _batches(self, groups: Sequence[np.ndarray], random: np.random.Generator) -> Iterator[Batch]:
         if self._held is not None:
@@ -89,5 +94,13 @@ class StoredBags:
         tiles = np.arange(seen.sum()) - offsets.repeat(seen)
         for bag in np.flatnonzero(seen < lengths):
             tiles[offsets[bag] : offsets[bag] + seen[bag]] = random.permutation(lengths[bag])[: seen[bag]]
-        inputs = features[torch.from_numpy(tiles + starts.repeat(seen)).to(features.device)]
-        return Batch(*(torch.as_tensor(part).to(self._device) for part in (inputs, seen, rows)))
+        chosen = _send(torch.from_numpy(tiles + starts.repeat(seen)), features.device)
+        parts = features.index_select(0, chosen), torch.from_numpy(seen), torch.as_tensor(rows)
+        return Batch(*(_send(part, self._device) for part in parts))
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Through pinned memory, so that the copy does not wait for the GPU to finish the last step."""
+    if device.type == "cuda" and not tensor.is_cuda:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
