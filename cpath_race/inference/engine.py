@@ -32,7 +32,7 @@ class Engine:
         self._exact = for_inference(encoder.to(device))
         if encoder.spec.architecture:
             self._exact.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._eager = self._fast = in_float8(self._exact) if precision == "fp8" else self._exact
+        self.network = self._fast = in_float8(self._exact) if precision == "fp8" else self._exact
         self._seconds_to_compile = _compile_after(device)
         # On a GPU only the launch is serial: one thread's copies and waits overlap another's arithmetic.
         self._launching = threading.Lock() if device.type == "cuda" else nullcontext()
@@ -89,7 +89,7 @@ class Engine:
             if self._seconds_to_compile <= 0:
                 self._seconds_to_compile = float("inf")
                 try:
-                    trial = compiled(self._eager)
+                    trial = compiled(self.network)
                     trial.embed(inputs)
                     self._fast = trial
                 except torch.OutOfMemoryError:

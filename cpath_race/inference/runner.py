@@ -31,9 +31,9 @@ class Runner:
         self.encoder, self.tile_size, self.device, self.precision = encoder, tile_size, device, precision
         self.batch_size = _batch_size(encoder, tile_size, device)
         self.engine = Engine(encoder, tile_size, device, precision, self.batch_size)
-        self._lanes = 2 if device.type == "cuda" else min(torch.get_num_threads(), _MOST_CPU_LANES)
+        self._lane_count = 2 if device.type == "cuda" else min(torch.get_num_threads(), _MOST_CPU_LANES)
         if device.type != "cuda" and (device.type != "cpu" or not encoder.spec.architecture):
-            self._lanes = 1  # a user's own module may keep state
+            self._lane_count = 1  # a user's own module may keep state
         self._pieces: list[tuple[Tensor, Sink]] = []
         self._filled = 0
         self._running: deque[tuple[Future[np.ndarray], list[tuple[int, Sink]]]] = deque()
@@ -49,7 +49,7 @@ class Runner:
             self._filled += len(piece)
             if self._filled == self.batch_size:
                 self._start()
-                self._deliver(leaving=2 * self._lanes)
+                self._deliver(leaving=2 * self._lane_count)
 
     def flush(self) -> None:
         """Encode and deliver everything that was pushed."""
@@ -59,7 +59,7 @@ class Runner:
 
     def _start(self) -> None:
         pieces, self._pieces, self._filled = self._pieces, [], 0
-        features = self._threads.submit(self.engine, [piece for piece, _ in pieces])
+        features = self.lanes.submit(self.engine, [piece for piece, _ in pieces])
         self._running.append((features, [(len(piece), sink) for piece, sink in pieces]))
 
     def _deliver(self, leaving: int) -> None:
@@ -71,9 +71,9 @@ class Runner:
                 features = features[count:]
 
     @cached_property
-    def _threads(self) -> ThreadPoolExecutor:
-        pool, threads = ThreadPoolExecutor(self._lanes, "lane"), torch.get_num_threads()
-        everyone = threading.Barrier(self._lanes)
+    def lanes(self) -> ThreadPoolExecutor:
+        pool, threads = ThreadPoolExecutor(self._lane_count, "lane"), torch.get_num_threads()
+        everyone = threading.Barrier(self._lane_count)
 
         def prepare(_: int) -> None:
             everyone.wait()  # so that each lane takes exactly one of these calls
@@ -81,9 +81,9 @@ class Runner:
                 torch.cuda.synchronize(self.device)
                 torch.cuda.set_stream(torch.cuda.Stream(self.device))
             torch.get_num_threads()  # a thread takes the process's count on first use, so use it first
-            torch.set_num_threads(max(threads // self._lanes, 1))
+            torch.set_num_threads(max(threads // self._lane_count, 1))
 
-        list(pool.map(prepare, range(self._lanes)))
+        list(pool.map(prepare, range(self._lane_count)))
         torch.set_num_threads(threads)  # what later threads will start with
         return pool
 
