@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cpath_race import __version__
-from cpath_race.artifacts import write_file
+from cpath_race.artifacts import file_name, write_file
 from cpath_race.cohorts import write_table
 
 LIMITS = (
@@ -25,6 +25,9 @@ LIMITS = (
 class Picture(NamedTuple):
     png: bytes
     caption: str
+    name: str = ""
+    pdf: bytes = b""
+    """Saved beside the page, as ``name``.pdf."""
 
 
 class Table(NamedTuple):
@@ -46,6 +49,8 @@ class Report:
     sections: Sequence[Section]
     methods: Sequence[str]
     limits: Sequence[str] = LIMITS
+    notes: Sequence[str] = ()
+    """What must be known before the findings are trusted."""
 
     def html(self) -> str:
         """Every string is escaped, so a user's names stay text."""
@@ -58,4 +63,8 @@ class Report:
 
 def write_report(folder: Path, report: Report, results: pd.DataFrame) -> None:
     write_table(results, folder / "results.csv")
+    for section in report.sections:
+        for block in section.blocks:
+            if isinstance(block, Picture) and block.pdf:
+                write_file(folder / "figures" / f"{file_name(block.name)}.pdf", block.pdf)
     write_file(folder / "report.html", report.html())

@@ -9,6 +9,8 @@ import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
 
+from cpath_race.reports.page import Picture
+
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 """Okabe and Ito's colours, which stay distinct under colour blindness."""
 
@@ -30,5 +32,19 @@ def figure(width: float, height: float) -> Iterator[Figure]:
 
 def rendered(drawn: Figure, format: str = "png") -> bytes:
     buffer = io.BytesIO()
-    drawn.savefig(buffer, format=format, dpi=130)
+    undated = {"CreationDate": None} if format == "pdf" else None  # so that equal results are equal files
+    drawn.savefig(buffer, format=format, dpi=130, metadata=undated)
     return buffer.getvalue()
+
+
+def picture(drawn: Figure, name: str, caption: str) -> Picture:
+    """The figure for the page, and as ``name``.pdf."""
+    png = rendered(drawn)
+    drawn.set_layout_engine("none")  # laying out is half of the cost, and is done
+    return Picture(png, caption, name, rendered(drawn, "pdf"))
+
+
+def short(name: object, most: int = 28) -> str:
+    """A user's name, cut to fit an axis."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= most else text[: most - 1] + "…"

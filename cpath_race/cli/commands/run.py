@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import exit_if_failed, print_table
+from cpath_race.errors import SlideError
+
+
+def run(
+    study_file: Annotated[Path, Argument(metavar="STUDY.yaml", help="A study file, as `init` writes.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A folder for the results, and for the finished steps.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and list the work.")] = False,
+    device: options.Device = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A dask scheduler, its .json file or a Slurm .yaml.")
+    ] = None,
+) -> None:
+    """Run a study. Running again does only what has changed."""
+    from cpath_race.studies.loading import load_study
+    from cpath_race.studies.running import describe_work, run_study
+
+    study = load_study(study_file, out, device)
+    if dry_run:
+        sizes = [
+            (name, study.cohort(name).patients.nunique(), len(study.cohort(name))) for name in study.cohorts
+        ]
+        print_table(("Cohort", "Patients", "Slides"), sizes)
+        print(*study.warnings, "", sep="\n")
+        print_table(("Step", "Work"), list(describe_work(study)))
+        return
+    done = run_study(study, scheduler)
+    print(*study.header.notes[:1], *done.findings, f"Report: {out / 'report.html'}", sep="\n\n")
+    for name, reason in done.failed_steps.items():
+        typer.echo(f"“{name}” failed. {reason}", err=True)
+    exit_if_failed(done.failed_slides)
+    if done.failed_steps:
+        raise typer.Exit(SlideError.exit_status)

@@ -1,0 +1,115 @@
+"""The report's section on performance under each curation and encoder."""
+
+import pandas as pd
+
+from cpath_race.errors import counted, listing
+from cpath_race.reports.intervals import draw_intervals, interval_table
+from cpath_race.reports.page import Picture, Table
+from cpath_race.reports.performance import draw_confusion, draw_roc
+from cpath_race.reports.style import figure, picture, short
+from cpath_race.stats.comparison import DETECTED
+from cpath_race.stats.predictions import Predictions
+from cpath_race.stats.results import with_interval
+
+_MOST_PANELS, _MOST_SENTENCES = 6, 6
+
+
+def curation_findings(results: pd.DataFrame, label: str) -> list[str]:
+    """On one model's rows. With several encoders, the figures are their average."""
+    macro = results[results["class_name"] == "macro"]
+    aucs = macro[macro["metric"] == "auc"]
+    sentences = []
+    for condition, rows in aucs.groupby("condition", sort=False):
+        row, tests = rows.iloc[-1], rows.dropna(subset="p_adjusted")
+        found = (tests["verdict"] == DETECTED).sum()
+        patients = counted(row["patients"], "held-out patient")
+        if pd.isna(row["estimate"]):
+            lone = results[(results["condition"] == condition) & (results["metric"] == "recall")]
+            sentences += [
+                f"In {condition} ({patients}), the share rightly called {one['class_name']} is {with_interval(one)}."
+                for _, one in lone.tail(1).iterrows()
+            ] or [f"In {condition}, {patients} are too few to say whether {label} can be read."]
+            continue
+        verdict = "can be read from the images" if found else "was not shown to be readable"
+        encoders = f" by {found} of {len(tests)} encoders" if found and len(tests) > 1 else ""
+        chance = "" if sentences else ", where 0.5 is chance and 1 is perfect"
+        measure = "mean AUC" if len(rows) > 1 else "AUC"
+        sentences.append(
+            f"In {condition} ({patients}), {label} {verdict}{encoders}: {measure} {with_interval(row)}{chance}."
+        )
+    changes = [
+        f"AUC is {'lower' if row['estimate'] < 0 else 'higher'} in {row['condition']} than in {row['versus']}: "
+        f"a difference of {with_interval(row)}."
+        for _, row in macro[(macro["metric"] == "auc_difference") & (macro["verdict"] == DETECTED)].iterrows()
+    ]
+    return [" ".join(part) for part in (sentences[:_MOST_SENTENCES], changes) if part]
+
+
+def curation_blocks(
+    results: pd.DataFrame, model: str, label: str, first: Predictions
+) -> list[str | Picture | Table]:
+    """``first`` holds the scores behind the first rows of ``results``."""
+    aucs = results[results["metric"] == "auc"]
+    columns = {"auc": "Mean AUC", "balanced_accuracy": "Balanced accuracy"}
+    scores = results[results["metric"].isin(columns)]
+    scores = scores.assign(
+        column=scores["class_name"].mask(scores["class_name"] == "macro", scores["metric"].map(columns))
+    )
+    order = list(aucs["condition"].unique())
+    scores = scores.sort_values("condition", key=lambda names: names.map(order.index), kind="stable")
+    table = interval_table(scores, {"condition": "Cohort", "encoder": "Encoder"}, "column")
+    blocks: list[str | Picture | Table] = [
+        _dots(aucs, model, label),
+        Table(
+            table, f"Reading {label}: each class's AUC against the rest, with 95% intervals over patients."
+        ),
+    ]
+    if len(differences := results[results["metric"] == "auc_difference"]):
+        differences = differences.replace({"class_name": {"macro": "Mean"}})
+        table = interval_table(
+            differences, {"condition": "Cohort", "versus": "Less", "encoder": "Encoder"}, "class_name"
+        )
+        blocks.append(
+            Table(table, "Paired differences in AUC. Below 0, the first cohort's signal is the weaker.")
+        )
+    seeds = results[results["metric"] == "seed_auc"]
+    if len(seeds) and seeds["seed"].nunique() > 1:
+        spread = seeds.groupby(["condition", "encoder"], sort=False)["estimate"].agg(["min", "max"])
+        widest = (spread["max"] - spread["min"]).max()
+        blocks.append(f"Single seeds differ from each other by at most {widest:.2f} in mean AUC.")
+    if "note" in aucs:
+        noted = aucs.dropna(subset="note").drop_duplicates(["condition", "class_name"])
+        blocks += [
+            f"Class {listing(rows['class_name'])} in {condition}: {note}."
+            for (condition, note), rows in noted.groupby(["condition", "note"], sort=False)
+        ]
+    with figure(9, 4) as drawn:
+        left, right = drawn.subplots(1, 2)
+        draw_roc(left, first)
+        draw_confusion(right, first)
+        caption = f"Held-out slides of {order[0]}, with {aucs['encoder'].iloc[0]}."
+        return [*blocks, picture(drawn, f"{model}-roc", caption)]
+
+
+def _dots(aucs: pd.DataFrame, model: str, label: str) -> Picture:
+    classes = [name for name in aucs["class_name"].unique() if name != "macro"]
+    panels = ["macro", *(classes if 2 < len(classes) <= _MOST_PANELS else [])]
+    lines, encoders = aucs["condition"].nunique(), aucs["encoder"].nunique()
+    with figure(min(5 + 1.6 * len(panels), 12), min(1.3 + lines * (0.3 + 0.1 * encoders), 24)) as drawn:
+        grid = aucs[["condition", "encoder"]].drop_duplicates()
+        for axes, name in zip(
+            drawn.subplots(1, len(panels), squeeze=False, sharex=True)[0], panels, strict=True
+        ):
+            rows = grid.merge(aucs[aucs["class_name"] == name], how="left")
+            draw_intervals(axes, rows, "condition", "encoder", null=0.5)
+            axes.set(title="Mean of the classes" if name == "macro" else short(name, 18), xlabel="AUC")
+            axes.tick_params(labelleft=name == "macro")
+        if encoders > 1:
+            drawn.legend(
+                *axes.get_legend_handles_labels(), loc="outside lower center", ncols=min(encoders, 6)
+            )
+        return picture(
+            drawn,
+            f"{model}-auc",
+            f"How well {label} is read in held-out patients. The dotted line is chance.",
+        )

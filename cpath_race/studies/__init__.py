@@ -1,0 +1,1 @@
+"""Turn a study file into steps, run those that have no result yet, and join the results into a report."""

@@ -1,0 +1,146 @@
+"""Curation rules as data, and a count of what each one removed."""
+
+from typing import NamedTuple, Self
+
+import pandas as pd
+from pydantic import field_validator, model_validator
+
+from cpath_race.artifacts import key
+from cpath_race.cohorts import Cohort, icd10
+from cpath_race.cohorts.splits import patient_labels
+from cpath_race.cohorts.values import fold
+from cpath_race.errors import listing
+from cpath_race.studies.schema import Several, Share, Strict
+
+
+class Match(Strict):
+    """Slides whose column has one of these values, or an ICD-10 code of these prefixes or chapters."""
+
+    column: str
+    values: Several[str] = ()
+    prefixes: Several[str] = ()
+    chapters: Several[str] = ()
+
+    @field_validator("chapters")
+    @classmethod
+    def _are_chapters(cls, chapters: tuple[str, ...]) -> tuple[str, ...]:
+        for chapter in chapters:
+            icd10.chapter_range(chapter)
+        return chapters
+
+    @model_validator(mode="after")
+    def _names_something(self) -> Self:
+        if not (self.values or self.prefixes or self.chapters):
+            raise ValueError("Give 'values', 'prefixes' or 'chapters'")
+        return self
+
+    def hits(self, cohort: Cohort) -> pd.DataFrame:
+        """A row for each slide, and a column of truths for each term."""
+        column = cohort.column(self.column)
+        cells = {cell: icd10.codes(cell) for cell in column.unique()}
+        found = {
+            **{repr(v): [cell for cell in cells if fold(cell) == fold(v)] for v in self.values},
+            **{
+                f"{p}…": [cell for cell in cells if any(c.startswith(icd10.compact(p)) for c in cells[cell])]
+                for p in self.prefixes
+            },
+            **{
+                f"chapter {name}": [
+                    cell for cell in cells if any(icd10.in_chapter(c, name) for c in cells[cell])
+                ]
+                for name in self.chapters
+            },
+        }
+        return pd.DataFrame({term: column.isin(matching) for term, matching in found.items()})
+
+
+class Cap(Match):
+    share: Share | None = None
+    """The most of a group's patients that may match. By default the lowest share that any group has."""
+    within: str | None = None
+    """By default the study's attribute."""
+
+
+class Rule(Strict):
+    keep: Match | None = None
+    drop: Match | None = None
+    cap: Cap | None = None
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if sum(action is not None for action in (self.keep, self.drop, self.cap)) != 1:
+            raise ValueError("A rule is one of 'keep', 'drop' and 'cap'. Start each rule with a dash")
+        return self
+
+
+class Removal(NamedTuple):
+    rule: str
+    slides: int
+    patients: int
+    warnings: list[str]
+
+
+def apply_rule(cohort: Cohort, rule: Rule, attribute: str, seed: int) -> tuple[Cohort, Removal]:
+    match = rule.keep or rule.drop or rule.cap
+    assert match
+    hits = match.hits(cohort)
+    matched, what = hits.any(axis=1), f"{match.column} {listing(hits.columns, 20)}"
+    if rule.cap:
+        within = rule.cap.within or attribute
+        kept, share = _capped(cohort.patients, matched, cohort.labels(within), rule.cap.share, seed)
+        text = f"cap {what} at {share:.0%} of each {within}"
+    else:
+        kept, text = (matched, f"keep {what}") if rule.keep else (~matched, f"drop {what}")
+    warnings = []
+    if not matched.any():
+        warnings.append(f"The rule “{text}” matches nothing.")
+    elif len(idle := hits.columns[~hits.any()]):
+        warnings.append(f"In the rule “{text}”, nothing matches {listing(idle)}.")
+    return _removing(cohort, kept, text, attribute, warnings)
+
+
+def same_size(cohort: Cohort, other: Cohort, name: str, attribute: str, seed: int) -> tuple[Cohort, Removal]:
+    """Random patients, as many as ``other`` has in each group and on each side of the split."""
+
+    def strata(of: Cohort) -> pd.Series:
+        return patient_labels(of.patients, of.labels(attribute).map(fold) + "\n" + of.table["split"])
+
+    wanted, ours = strata(other).value_counts(), strata(cohort)
+    chosen = [
+        patient
+        for stratum, members in ours.groupby(ours)
+        for patient in _drawn(members.index, wanted.get(stratum, 0), "same size", seed)
+    ]
+    text = f"draw as many patients at random as {name} has"
+    warnings = [f"There are too few patients to {text}."] if len(chosen) < wanted.sum() else []
+    return _removing(cohort, cohort.patients.isin(chosen), text, attribute, warnings)
+
+
+def _capped(
+    patients: pd.Series, matched: pd.Series, groups: pd.Series, share: float | None, seed: int
+) -> tuple[pd.Series, float]:
+    """Whole patients go, so that the share holds among those who stay."""
+    known = groups != ""
+    affected = matched[known].groupby(patients[known]).any()
+    by_group = affected.groupby(patient_labels(patients[known], groups[known]))
+    if share is None:
+        share = float(by_group.mean().min()) if len(affected) else 0.0
+    removed: list[str] = []
+    for _, members in by_group if share < 1 else ():
+        room = int(share * (~members).sum() / (1 - share) + 1e-9)
+        removed += _drawn(members.index[members], max(members.sum() - room, 0), "cap", seed)
+    return ~patients.isin(removed), share
+
+
+def _drawn(patients: pd.Index, count: int, *salt: object) -> list[str]:
+    return sorted(patients, key=lambda patient: key(salt, patient))[:count]
+
+
+def _removing(
+    cohort: Cohort, kept: pd.Series, text: str, attribute: str, warnings: list[str]
+) -> tuple[Cohort, Removal]:
+    groups, after = cohort.labels(attribute), cohort.where(kept)
+    if emptied := sorted(set(groups) - set(groups[kept]) - {""}):
+        warnings.append(f"The rule “{text}” empties the group {listing(emptied)}.")
+    lost = cohort.patients.nunique() - after.patients.nunique()
+    return after, Removal(text, int((~kept).sum()), lost, warnings)

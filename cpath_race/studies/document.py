@@ -1,0 +1,131 @@
+"""A study file as YAML: its values, and errors that give the line and the key."""
+
+import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from cpath_race.errors import InputError, suggestion
+from cpath_race.studies.schema import Scope
+
+M = TypeVar("M", bound=BaseModel)
+Keys = tuple[str | int, ...]
+
+MAX_BYTES = 1 << 20
+_ALIKE = {"dict_type": "keys with values", "model_type": "keys with values", "tuple_type": "a list"}
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML reads ``no`` as false and ``010`` as 8. Here a value stays as typed until its key says what it is."""
+
+    def scalar(self, node: yaml.ScalarNode) -> Any:
+        for number in (int, float):
+            try:
+                if str(number(node.value)) == node.value:
+                    return number(node.value)
+            except ValueError:
+                continue
+        return node.value.replace(".inf", "inf")
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for name, _ in node.value:
+            if isinstance(name, yaml.ScalarNode):
+                if name.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{name.value!r} is given twice", name.start_mark)
+                seen.add(name.value)
+        return {str(name): value for name, value in super().construct_mapping(node, deep).items()}
+
+
+for _tag in ("bool", "int", "float", "timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.scalar)
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise InputError(f"{path} is over the limit of 1 MiB for a study file. Is it the right file?")
+            self.text = path.read_text("utf-8-sig")
+            self.values = yaml.load(self.text, _Loader)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. `cpath-race init` writes one.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        except yaml.MarkedYAMLError as error:
+            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            raise InputError(
+                f"{path}{line}: {error.problem}. Indent with spaces, give each key once, and put quotes "
+                "around text that holds a colon."
+            ) from None
+        except (yaml.YAMLError, RecursionError):
+            raise InputError(f"{path} is not YAML. `cpath-race init` writes a study file.") from None
+        if not isinstance(self.values, dict):
+            raise InputError(f"{path} is not a study file. `cpath-race init` writes one.")
+
+    def read(self, model: type[M], values: Any, keys: Keys, scope: Scope | None = None) -> M:
+        """Validate the part at ``keys``. Every problem in it is named."""
+        try:
+            return model.model_validate(values if values is not None else {}, context=scope)
+        except ValidationError as error:
+            found = [p for p in error.errors() if p["type"] != "too_short" or error.error_count() == 1]
+            found.sort(key=lambda problem: problem["type"] != "extra_forbidden")
+            lines = [f"{self.place((*keys, *p['loc']))}: {_explained(model, p)}" for p in found[:10]]
+            raise InputError("\n".join(lines)) from None
+
+    @contextmanager
+    def about(self, *keys: str | int) -> Iterator[None]:
+        """Say where in the file any refusal inside the block comes from."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.place(keys)}: {error}") from None
+
+    def place(self, keys: Keys) -> str:
+        node, line = yaml.compose(self.text, _Loader), ""
+        for name in keys:
+            if isinstance(node, yaml.SequenceNode) and isinstance(name, int) and name < len(node.value):
+                mark = node = node.value[name]
+            elif isinstance(node, yaml.MappingNode) and (
+                pair := [p for p in node.value if p[0].value == name]
+            ):
+                mark, node = pair[0]
+            else:
+                continue
+            line = f", line {mark.start_mark.line + 1}"
+        path = ".".join(name for name in keys if isinstance(name, str))
+        return f"{self.path}{line}, {path}" if path else str(self.path)
+
+
+def _explained(model: type[BaseModel], problem: Any) -> str:
+    match problem["type"]:
+        case "extra_forbidden":
+            *above, name = problem["loc"]
+            return f"There is no such key. {suggestion(str(name), _fields(_model_at(model, above)))}"
+        case "missing":
+            return "This key is needed. Add it."
+        case "value_error":
+            message = str(problem["ctx"]["error"])
+            return message if message.endswith((".", "?")) else f"{message}."
+    wanted = f"Give {_ALIKE[problem['type']]}" if problem["type"] in _ALIKE else problem["msg"]
+    return f"It is {'empty' if problem['input'] is None else reprlib.repr(problem['input'])}. {wanted}."
+
+
+def _fields(model: type[BaseModel]) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def _model_at(model: type[BaseModel], keys: list[str | int]) -> type[BaseModel]:
+    for name in keys:
+        kinds = [_fields(model).get(str(name))]
+        for kind in kinds:
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                model = kind
+                break
+            kinds.extend(get_args(kind))
+    return model

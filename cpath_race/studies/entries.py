@@ -1,0 +1,109 @@
+"""What a study file may say about its cohorts, encoders and models."""
+
+from typing import Any, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from cpath_race.studies.curation import Rule
+from cpath_race.studies.finetuning import Finetune
+from cpath_race.studies.schema import CohortName, EncoderNames, File, Place, Several, Share, Strict
+from cpath_race.training.settings import Settings
+
+VERSION = 1
+
+
+class Split(Strict):
+    """How patients are held out where the table has no ``split`` column."""
+
+    by: Several[str] = ()
+    """Columns to stratify by. By default the study's attribute."""
+    val: Share = 0.2
+    test: Share = 0.0
+
+    @model_validator(mode="after")
+    def _leaves_both_sides(self) -> Self:
+        if not 0 < self.val + self.test < 1:
+            raise ValueError("The shares of val and test must add up to more than 0 and less than 1")
+        return self
+
+
+class CohortEntry(Strict):
+    """A table of its own, or a part of another cohort, whose split and features it shares."""
+
+    parent: CohortName | None = Field(None, alias="from")
+    rules: Several[Rule] = ()
+    same_size_as: CohortName | None = None
+
+    table: File | None = None
+    slide_root: Place | None = None
+    slide_column: str | None = None
+    id_column: str | None = None
+    patient_column: str | None = None
+    slide_mpp: float | None = Field(None, gt=0)
+    modality: str = "slide"
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    store: Place | None = None
+    split: Split = Split()
+
+    @field_validator("options")
+    @classmethod
+    def _switches(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        words = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+        return {name: words.get(str(value).lower(), value) for name, value in options.items()}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.table is None) == (self.parent is None):
+            raise ValueError("Give either 'table', or 'from' with the name of a cohort above")
+        if self.parent and (own := self.model_fields_set - {"parent", "rules", "same_size_as"}):
+            raise ValueError(f"{min(own)!r} belongs to the cohort that has the table. Move it there")
+        return self
+
+
+class EncoderEntry(Strict):
+    weights: File | None = None
+    mpp: float | None = Field(None, gt=0)
+    tile_size: int | None = Field(None, gt=0)
+    precision: str | None = None
+
+
+class ModelEntry(Strict):
+    """One model is trained for each of its cohorts and encoders."""
+
+    label: str | None = None
+    """By default the study's attribute."""
+    cohorts: Several[CohortName] = Field(("",), min_length=1)
+    encoders: EncoderNames = ()
+    training: Settings = Settings()
+    finetune: Finetune | None = None
+    folds: int | None = Field(None, ge=2)
+    keep_together: str | None = None
+
+    @model_validator(mode="after")
+    def _folds_what_is_kept_together(self) -> Self:
+        if self.keep_together and not self.folds:
+            raise ValueError("'keep_together' needs 'folds', the number of folds")
+        return self
+
+
+class Header(Strict):
+    """The top level. Each part is read on its own, so that what it refers to is known."""
+
+    version: int = VERSION
+    title: str | None = None
+    attribute: str
+    """The column that holds the protected attribute."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    notes: Several[str] = ()
+    """Shown at the top of the report."""
+    cohorts: dict[str, Any] = Field(min_length=1)
+    encoders: dict[str, Any] = Field(default_factory=dict)
+    models: dict[str, Any] = Field(default_factory=dict)
+    analyses: dict[str, Any] = Field(min_length=1)
+
+    @field_validator("encoders", "analyses", mode="before")
+    @classmethod
+    def _names_alone_will_do(cls, value: Any) -> Any:
+        names = [value] if isinstance(value, str) else value
+        plain = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        return dict.fromkeys(names) if plain else value

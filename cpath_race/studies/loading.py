@@ -1,0 +1,72 @@
+"""Read a study file, and refuse whatever can be refused before any work."""
+
+from pathlib import Path
+from typing import Any
+
+from cpath_race.artifacts import StrPath
+from cpath_race.errors import InputError, listing
+from cpath_race.studies.analyses import find_analysis
+from cpath_race.studies.analysis import Analysis
+from cpath_race.studies.cohorts import Curated, build_cohort
+from cpath_race.studies.document import Document
+from cpath_race.studies.entries import VERSION, CohortEntry, EncoderEntry, Header, ModelEntry
+from cpath_race.studies.features import check_encoder
+from cpath_race.studies.schema import Scope
+from cpath_race.studies.study import Study
+
+
+def load_study(path: StrPath, out: StrPath, device: str | None = None) -> Study:
+    """Nothing is written to ``out``."""
+    document = Document(Path(path))
+    if isinstance(version := document.values.get("version"), int) and version > VERSION:
+        raise InputError(f"{path} has format {version}. Upgrade cpath-race to read it.")
+    header = document.read(Header, document.values, ())
+    names = {"cohort": list(header.cohorts), "encoder": list(header.encoders), "model": list(header.models)}
+    home, problems = Path(path).absolute().parent, []
+
+    def part(kind: Any, values: Any, *keys: str | int) -> Any:
+        scope = Scope(home, names)
+        try:
+            entry = document.read(kind, values, keys, scope)
+        except InputError as error:
+            problems.append(str(error))
+            return None
+        if isinstance(entry, Analysis):
+            entry._used = dict(scope.used)
+        return entry
+
+    cohorts = {name: part(CohortEntry, values, "cohorts", name) for name, values in header.cohorts.items()}
+    encoders = {
+        name: part(EncoderEntry, values, "encoders", name) for name, values in header.encoders.items()
+    }
+    models = {name: part(ModelEntry, values, "models", name) for name, values in header.models.items()}
+    analyses = {}
+    for name, values in header.analyses.items():
+        with document.about("analyses", name):
+            kind = find_analysis(name)
+            if lacking := [other for other in kind.after if other not in header.analyses]:
+                raise InputError(f"It builds on {listing(lacking)}. Add that analysis too.")
+        for number, options in enumerate(values if isinstance(values, list) and values else [values]):
+            analyses[f"{name}-{number + 1}" if number else name] = part(
+                kind, options, "analyses", name, number
+            )
+    if problems:
+        raise InputError("\n".join(problems))
+
+    curated: dict[str, Curated] = {}
+    for name, entry in cohorts.items():
+        with document.about("cohorts", name):
+            curated[name] = build_cohort(name, entry, curated, header.attribute, header.seed)
+    study = Study(header, curated, encoders, models, analyses, home, Path(out).absolute(), device)
+    for name in encoders:
+        with document.about("encoders", name):
+            check_encoder(study, name)
+    for name in models:
+        with document.about("models", name):
+            for design in study.designs(name):
+                design.check()
+    for name, analysis in analyses.items():
+        with document.about("analyses", name.partition("-")[0]):
+            analysis.check(study)
+            analysis.trained(study)
+    return study

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+
+from tests.builders import planted_cohort, store_of
+from tests.studies.builders import QUICK, one, run_file, write_study
+
+
+def test_a_planted_group_is_detected_here_outside_and_by_site(tmp_path):
+    table, store = planted_cohort(tmp_path / "store", patients=60)
+    other, other_store = planted_cohort(tmp_path / "other", patients=24, seed=1)
+    other = other.assign(
+        patient=["P001", "P003", *(f"X{n}" for n in range(22))], site=np.repeat(["calf", "neck"], 12)
+    )
+    other.to_csv(tmp_path / "other.csv", index=False)
+    table["split"] = np.repeat(["train", "val"], 30)
+    cohorts = {"volunteers": {"table": "other.csv", "store": str(other_store.path)}}
+    analyses = {"performance": {"outside": "volunteers", "by": "site"}}
+    results = run_file(
+        write_study(tmp_path, table, store, analyses, {"training": QUICK | {"seeds": [0, 1]}}, cohorts)
+    ).results
+
+    for condition, patients in {"all": 30, "volunteers": 22, "volunteers, site neck": 12}.items():
+        row = one(results, condition=condition, metric="auc", class_name="macro")
+        assert (row.verdict, row.patients) == ("detected", patients)
+    assert list(results.query("metric == 'seed_auc'")["seed"]) == [0, 1]
+    assert "a training patient of all has the same id" in (tmp_path / "out/report.html").read_text()
+    assert (tmp_path / "out/figures/performance-main-auc.pdf").read_bytes().startswith(b"%PDF")
+    assert len(pd.read_csv(tmp_path / "out/models/main/all/synthetic/predictions.csv")) == 30
+
+
+def test_nothing_is_detected_in_noise_and_folds_keep_sites_whole(tmp_path):
+    table, store = planted_cohort(tmp_path / "store", patients=48, signal=0)
+    table["site"] = np.arange(48) // 8
+    study = write_study(tmp_path, table, store, ["performance"], {"folds": 2, "keep_together": "site"})
+    results = run_file(study).results
+    assert "detected" not in set(results["verdict"])
+    assert one(results, metric="auc", class_name="macro").patients == 48
+    scored = pd.read_csv(tmp_path / "out/models/main/all/synthetic/predictions.csv")
+    assert (scored.groupby("site")["fold"].nunique() == 1).all()
+
+
+def test_curation_removes_a_diagnosis_signal_and_a_random_cohort_of_that_size_does_not(tmp_path):
+    random, count = np.random.default_rng(0), 240
+    table = pd.DataFrame({"slide": [f"S{n}" for n in range(count)], "group": ["A", "B"] * (count // 2)})
+    piles = random.random(count) < np.where(table["group"] == "B", 0.7, 0.03)
+    table = table.assign(patient=table["slide"], code=np.where(piles, "K64.9", "L82.1"))
+    features = random.standard_normal((count, 4, 8)) + 2 * piles[:, None, None]
+    for encoder in ("synthetic", "second"):
+        store = store_of(tmp_path / "store", dict(zip(table["slide"], features, strict=True)), encoder)
+    cohorts = {
+        "strict": {"from": "all", "rules": [{"keep": {"column": "code", "chapters": "L"}}]},
+        "random": {"from": "all", "same_size_as": "strict"},
+    }
+    model = {"cohorts": ["all", "strict", "random"], "training": QUICK | {"epochs": 3, "batch_size": 16}}
+    study = write_study(
+        tmp_path, table, store, ["performance"], model, cohorts, encoders=["synthetic", "second"]
+    )
+    results = run_file(study).results.query("class_name == 'macro' and encoder == 'average'")
+
+    assert one(results, condition="strict", versus="all").verdict == "detected"
+    assert one(results, condition="strict", versus="random").high < 0
+    assert one(results, condition="random", versus="all").verdict == "inconclusive"
+    assert (
+        one(results, condition="random", metric="auc").patients
+        == one(results, condition="strict", metric="auc").patients
+    )
