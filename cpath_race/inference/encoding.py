@@ -2,50 +2,22 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import numpy as np
 
-from cpath_race.cohorts import Source
-from cpath_race.features import Backdrop, Bag, Entry, Recipe
-from cpath_race.inference.runner import Runner
-from cpath_race.slides.grid import Tiling
+from cpath_race.features import Backdrop, Bag, Entry
+from cpath_race.inference.images import encode_images
+from cpath_race.inference.jobs import Encoded, Job, Target, not_finite
 from cpath_race.slides.readers import Readers
 from cpath_race.slides.stream import Reading, Tiles, stream_tiles
 
-RESAMPLING = "area by powers of two, then antialiased bicubic"
 
-
-@dataclass(frozen=True, eq=False)
-class Target:
-    """An encoder that is ready to run, and the recipe of what it makes."""
-
-    recipe: Recipe
-    runner: Runner
-
-    @property
-    def tiling(self) -> Tiling:
-        assert self.recipe.mpp and self.recipe.tile_size
-        return Tiling(self.recipe.mpp, self.recipe.tile_size)
-
-
-class Job(NamedTuple):
-    source: Source
-    digest: str
-    targets: Sequence[Target]
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """What came of a job: an entry and a mask picture for each target, or an error."""
-
-    id: str
-    entries: dict[Target, Entry] = field(default_factory=dict)
-    masks: dict[Target, bytes] = field(default_factory=dict)
-    error: str | None = None
-    seconds: float = 0.0
+def encode_slides(jobs: Iterable[Job], readers: Readers) -> Iterator[Encoded]:
+    """Results in the order of the jobs, which are drawn a few ahead."""
+    for whole, run in groupby(jobs, lambda job: job.targets[0].recipe.modality == "slide"):
+        yield from (_encode_whole if whole else encode_images)(run, readers)
 
 
 class _Slide:
@@ -79,8 +51,7 @@ class _Slide:
         entries = {target: self._entry(target) for target in self.features}
         for target, entry in entries.items():
             if not np.isfinite(entry.bag.features).all():
-                cause = f"{target.recipe.encoder} gave features that are not finite in float16. Check its weights."
-                return Encoded(id, error=cause, seconds=seconds)
+                return Encoded(id, error=not_finite(target), seconds=seconds)
         masks = {t: self.reading.survey.pictures[self.tilings.index(t.tiling)] for t in entries}
         return Encoded(id, entries, masks, seconds=seconds)
 
@@ -103,8 +74,7 @@ class _Slide:
         return Entry(bag, self.job.digest, facts)
 
 
-def encode_slides(jobs: Iterable[Job], readers: Readers) -> Iterator[Encoded]:
-    """Results in the order of the jobs, which are drawn a few ahead."""
+def _encode_whole(jobs: Iterable[Job], readers: Readers) -> Iterator[Encoded]:
     slides: dict[Reading, _Slide] = {}
     read: deque[_Slide] = deque()
 

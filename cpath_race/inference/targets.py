@@ -1,20 +1,26 @@
 """Make an encoder ready to run, from a user's settings or from a recipe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cpath_race.artifacts import StrPath
-from cpath_race.cohorts.files import IMAGES, SLIDES
+from cpath_race.cohorts import Source
+from cpath_race.cohorts.files import SLIDES
 from cpath_race.errors import InputError
 from cpath_race.features import Recipe
-from cpath_race.inference.encoding import RESAMPLING, Target
+from cpath_race.inference.jobs import Target
 from cpath_race.inference.runner import Runner
 from cpath_race.models.devices import choose_device, choose_precision
-from cpath_race.models.loading import EncoderLike, load_encoder
+from cpath_race.models.loading import EncoderLike, find_tuned, load_encoder
+from cpath_race.models.tuned import read_card
+from cpath_race.slides.images.modalities import MODALITIES, check_modality, checked_options
+from cpath_race.slides.images.stream import usual_channels
 from cpath_race.slides.slide import PLAUSIBLE_MPP
 
 TILE_SIZES = (16, 4096)
+RESAMPLING = "area by powers of two, then antialiased bicubic"
+IMAGE_RESAMPLING = "the whole image to a square, antialiased bicubic"
 
 
 def make_target(
@@ -27,22 +33,35 @@ def make_target(
     modality: str = "slide",
     options: Mapping[str, Any] | None = None,
 ) -> Target:
+    """A fine-tuned encoder brings its own modality, options and tile size, unless others are given."""
     check_range("--mpp", mpp, PLAUSIBLE_MPP)
     check_range("--tile-size", tile_size, TILE_SIZES)
+    if (folder := find_tuned(encoder, weights)) and modality in (
+        "slide",
+        (card := read_card(folder)).modality,
+    ):
+        modality, tile_size = card.modality, tile_size or card.tile_size
+        options = card.options | checked_options(modality, options)
+    options, whole = checked_options(modality, options), modality == "slide"
+    if mpp and not whole:
+        raise InputError(
+            f"--mpp is for slides. With --modality {modality} the whole image is one tile: remove it."
+        )
     place = choose_device(device)
     precision = choose_precision(precision, place)
-    loaded = load_encoder(encoder, weights)
-    tile_size = tile_size or loaded.spec.tile_size
+    loaded = load_encoder(encoder, weights, options.get("channels", 3))
+    spec = loaded.spec
+    tile_size = tile_size or (spec.tile_size if whole else spec.input_size or spec.tile_size)
     recipe = Recipe(
         encoder=loaded.name,
         width=loaded.width,
         weights=loaded.weights_hash(),
         weights_file=str(loaded.weights_file) if loaded.weights_file else None,
-        mpp=mpp or loaded.spec.mpp,
+        mpp=(mpp or spec.mpp) if whole else None,
         tile_size=tile_size,
-        resampling=RESAMPLING,
+        resampling=RESAMPLING if whole else IMAGE_RESAMPLING,
         modality=modality,
-        options=dict(options or {}),
+        options=options,
     )
     return Target(recipe, Runner(loaded, tile_size, place, precision))
 
@@ -61,7 +80,9 @@ def target_for(
     if weights is None and recipe.weights_file and Path(recipe.weights_file).exists():
         weights = recipe.weights_file
     target = make_target(
-        recipe.encoder if encoder is None else encoder, weights, recipe.mpp, recipe.tile_size, device
+        *(recipe.encoder if encoder is None else encoder, weights, recipe.mpp, recipe.tile_size, device),
+        modality=recipe.modality,
+        options=recipe.options,
     )
     if differences := recipe.differences(target.recipe):
         raise InputError(
@@ -72,7 +93,19 @@ def target_for(
 
 def endings_for(modality: str) -> tuple[str, ...]:
     """The file names that a folder is searched for."""
-    return SLIDES if modality == "slide" else IMAGES
+    check_modality(modality)
+    return SLIDES if modality == "slide" else MODALITIES[modality].endings
+
+
+def options_for(
+    modality: str, options: Mapping[str, Any] | None, sources: Sequence[Source]
+) -> dict[str, Any]:
+    """A modality's options, checked, with an array's number of channels found from the files."""
+    chosen = checked_options(modality, options)
+    if modality == "array" and "channels" not in chosen:
+        paths = [source.path for source in sources if source.path]
+        chosen["channels"] = usual_channels(paths, chosen.get("dataset")) or 3
+    return chosen
 
 
 def check_range(flag: str, value: float | None, limits: tuple[float, float]) -> None:

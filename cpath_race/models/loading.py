@@ -1,5 +1,7 @@
 """From an encoder's name to a network with its weights."""
 
+import os
+from copy import deepcopy
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,30 +11,42 @@ from torch import nn
 from cpath_race.artifacts import StrPath
 from cpath_race.errors import InputError, suggestion
 from cpath_race.models.catalog import ENCODERS, Spec
+from cpath_race.models.channels import ChannelGroups
 from cpath_race.models.encoder import Encoder
+from cpath_race.models.tuned import TUNED, WEIGHTS, read_card, tuned_folder
 from cpath_race.models.weights import download, load_weights
 
-EncoderLike: TypeAlias = str | nn.Module
+EncoderLike: TypeAlias = StrPath | nn.Module
 
 OWN_MODULE = "module:"
 _ALIASES = {"gigapath": "prov-gigapath", "uni2": "uni2-h", "midnight": "midnight-12k"}
 
 
-def load_encoder(encoder: EncoderLike, weights: StrPath | None = None) -> Encoder:
-    """A built-in name, ``timm:NAME``, or a module that takes pixels in 0..1."""
+def load_encoder(encoder: EncoderLike, weights: StrPath | None = None, channels: int = 3) -> Encoder:
+    """A built-in name, ``timm:NAME``, a fine-tuned encoder's folder, or a module that takes pixels in 0..1."""
     if isinstance(encoder, Encoder):
         return encoder
+    name = base = encoder_name(encoder)
+    source = file = Path(weights).resolve() if weights else None
+    if folder := find_tuned(encoder, weights):
+        card = read_card(folder)
+        name, base, source, file = card.name, card.base, folder, folder / WEIGHTS
     if isinstance(encoder, nn.Module):
-        unchanged = Spec("", input_size=None, norm=((0.0,) * 3, (1.0,) * 3))
-        return Encoder(encoder_name(encoder), encoder, unchanged)
-    name = encoder_name(encoder)
-    spec = find_spec(name)
-    file = Path(weights).resolve() if weights else None
-    checkpoint = file or download(name, spec)
-    with torch.random.fork_rng(devices=[]):
-        network = build_network(spec)
-    load_weights(network, checkpoint, spec, name)
-    return Encoder(name, network, spec, file)
+        spec = Spec("", input_size=None, norm=((0.0,) * channels, (1.0,) * channels))
+        network = deepcopy(encoder) if file else encoder
+    else:
+        spec = find_spec(base)
+        file = file or download(name, spec)
+        with torch.random.fork_rng(devices=[]):
+            network = build_network(spec)
+    if file:
+        load_weights(network, file, spec, name)
+    loaded = Encoder(name, network, spec, source)
+    if folder and loaded.weights_hash() != card.weights:
+        raise InputError(
+            f"The encoder {folder} is damaged: its weights are not those it was saved with. Copy it again."
+        )
+    return loaded if channels == len(loaded.mean) else ChannelGroups(loaded, channels)
 
 
 def encoder_name(encoder: EncoderLike) -> str:
@@ -41,8 +55,21 @@ def encoder_name(encoder: EncoderLike) -> str:
         return encoder.name
     if isinstance(encoder, nn.Module):
         return OWN_MODULE + type(encoder).__name__
-    known = _ALIASES.get(encoder.lower(), encoder.lower())
-    return known if known in ENCODERS else encoder
+    if folder := find_tuned(encoder):
+        return read_card(folder).name
+    return _built_in(encoder) or os.fspath(encoder)
+
+
+def find_tuned(encoder: EncoderLike, weights: StrPath | None = None) -> Path | None:
+    """The folder of a fine-tuned encoder, where either argument names one."""
+    if isinstance(encoder, nn.Module) or _built_in(encoder):
+        return tuned_folder(weights)
+    return tuned_folder(weights or encoder)
+
+
+def _built_in(encoder: StrPath) -> str | None:
+    name = _ALIASES.get(encoder.lower(), encoder.lower()) if isinstance(encoder, str) else None
+    return name if name in ENCODERS else None
 
 
 def find_spec(name: str) -> Spec:
@@ -52,6 +79,14 @@ def find_spec(name: str) -> Spec:
         return _timm_spec(name.removeprefix("timm:"))
     if name.startswith(OWN_MODULE):
         raise InputError(f"The encoder {name} is your own torch module. Pass it again, as `encoder=`.")
+    if name.startswith(TUNED):
+        raise InputError(
+            f"The folder of the fine-tuned encoder {name} was not found. Give it with --weights."
+        )
+    if Path(name).is_dir():
+        raise InputError(
+            f"{name} is not an encoder: it has no encoder.json. `cpath-race finetune` makes one."
+        )
     raise InputError(
         f"There is no encoder {name!r}. {suggestion(name, ENCODERS)} Any timm model is timm:NAME."
     )

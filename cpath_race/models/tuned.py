@@ -1,0 +1,71 @@
+"""A fine-tuned encoder's saved form: safetensors and JSON, with no patient id."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+from safetensors.torch import save
+
+from cpath_race.artifacts import StrPath, write_file
+from cpath_race.errors import InputError
+from cpath_race.features import Recipe
+from cpath_race.models.encoder import Encoder
+
+FORMAT, VERSION = "cpath-race encoder", 1
+TUNED = "tuned:"
+CARD, WEIGHTS = "encoder.json", "encoder.safetensors"
+
+
+class TunedCard(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    base: str
+    """The encoder whose architecture and normalisation it has."""
+    weights: str
+    """SHA-256 of its tensors."""
+    modality: str
+    tile_size: int
+    options: dict[str, JsonValue]
+
+    @property
+    def name(self) -> str:
+        return f"{TUNED}{self.base.rpartition(':')[2]}-{self.weights[:8]}"
+
+
+def tuned_folder(path: StrPath | None) -> Path | None:
+    """The fine-tuned encoder's folder, if ``path`` is one or is its checkpoint."""
+    if path is None:
+        return None
+    folder = Path(path).parent if Path(path).name == WEIGHTS else Path(path)
+    return folder.resolve() if (folder / CARD).is_file() else None
+
+
+def read_card(folder: Path) -> TunedCard:
+    try:
+        saved = json.loads((folder / CARD).read_bytes())
+        if saved.pop("format") != FORMAT or saved.pop("version") > VERSION:
+            raise InputError(
+                f"The encoder {folder} is in a newer or foreign format. Upgrade cpath-race to read it."
+            )
+        return TunedCard(**saved)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"The encoder {folder} is damaged ({error}). Copy it again.") from None
+
+
+def save_tuned(encoder: Encoder, recipe: Recipe, folder: Path) -> Recipe:
+    """Save an encoder that was tuned from ``recipe``. Returns the recipe of what it now makes."""
+    parent = tuned_folder(recipe.weights_file)
+    card = TunedCard(
+        base=read_card(parent).base if parent else recipe.encoder,
+        weights=encoder.weights_hash(),
+        **recipe.model_dump(include={"modality", "tile_size", "options"}),
+    )
+    # Cloned, because safetensors refuses layers that share their weights.
+    tensors = {
+        name: tensor.cpu().contiguous().clone() for name, tensor in encoder.network.state_dict().items()
+    }
+    write_file(folder / WEIGHTS, save(tensors))
+    header = {"format": FORMAT, "version": VERSION}
+    write_file(folder / CARD, json.dumps(header | card.model_dump(), indent=2) + "\n")
+    changed = {"encoder": card.name, "weights": card.weights, "weights_file": str(folder.resolve())}
+    return recipe.model_copy(update=changed)

@@ -1,0 +1,93 @@
+"""A DICOM image as a viewer shows it. This module is also a pydicom plug-in, for the syntaxes Pillow lacks."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import pixels, uid
+
+from cpath_race.errors import SlideError
+from cpath_race.slides.images.tile import check_size
+
+_CODECS = {
+    **dict.fromkeys((uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1), "jpeg_decode"),
+    **dict.fromkeys((uid.JPEGLSLossless, uid.JPEGLSNearLossless), "jpegls_decode"),
+    **dict.fromkeys((uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL), "jpeg2k_decode"),
+}
+
+
+def read_dicom(path: Path) -> np.ndarray:
+    """Grey as float32 [height, width], rescaled, windowed and with bone bright; colour as [height, width, 3]."""
+    _add_plugins()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # pydicom's would quote the file's own text
+            dataset = pydicom.dcmread(path, force=True)
+            _check(dataset)
+            if "TransferSyntaxUID" not in dataset.file_meta:
+                implicit = dataset.original_encoding[0]
+                syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+                dataset.file_meta.TransferSyntaxUID = syntax
+            stored = dataset.pixel_array
+            if dataset.PhotometricInterpretation == "PALETTE COLOR":
+                return pixels.apply_color_lut(stored, dataset)[..., :3]
+            return stored if stored.ndim == 3 else _shown(stored, dataset)
+    except NotImplementedError:
+        raise SlideError(
+            f"Its DICOM transfer syntax, {dataset.file_meta.TransferSyntaxUID.name}, cannot be decoded. "
+            "Export it uncompressed."
+        ) from None
+    except (OSError, EOFError, ValueError, AttributeError, RuntimeError) as error:
+        cause = " ".join(str(error).split())
+        raise SlideError(f"It is a damaged or half-copied DICOM file ({cause}). Copy it again.") from None
+
+
+def _check(dataset: pydicom.Dataset) -> None:
+    if dataset.get("SOPClassUID") == uid.VLWholeSlideMicroscopyImageStorage:
+        raise SlideError("It is a DICOM whole-slide image. Use --modality slide.")
+    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        raise SlideError(
+            "This DICOM file has no pixels: it is a report or an index, or was cut short. Leave it out."
+        )
+    check_size(dataset.Columns, dataset.Rows)
+    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+        raise SlideError(
+            f"This DICOM file holds {frames:,} frames, not one image. Export the frame that you mean."
+        )
+
+
+def _shown(stored: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
+    values = pixels.apply_modality_lut(stored, dataset)
+    if dataset.get("VOILUTSequence"):
+        values = pixels.apply_voi(np.rint(values).astype(np.int32), dataset)
+    elif dataset.get("WindowWidth") and dataset.get("WindowCenter") is not None:
+        values = pixels.apply_windowing(values, dataset)
+    values = values.astype(np.float32)
+    # A MONOCHROME1 file that also says INVERSE means the same inversion, not a second.
+    if dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
+        values = -values
+    if isinstance(padding := dataset.get("PixelPaddingValue"), int) and (inside := stored != padding).any():
+        values = np.where(inside, values, values[inside].min())
+    return values
+
+
+@cache
+def _add_plugins() -> None:
+    for syntax in _CODECS:
+        pixels.get_decoder(syntax).add_plugin("imagecodecs", (__name__, "decode_frame"))
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in _CODECS
+
+
+def decode_frame(stream: bytes, runner: Any) -> bytes:
+    import imagecodecs
+
+    frame = getattr(imagecodecs, _CODECS[runner.transfer_syntax])(stream)
+    runner.set_option("bits_allocated", 8 * frame.itemsize)
+    if frame.ndim == 3:
+        runner.set_option("planar_configuration", 0)
+    return frame.tobytes()

@@ -1,0 +1,42 @@
+"""Tell a file's format from its first bytes, since extensions mislead and DICOM files often have none."""
+
+from pathlib import Path
+
+from cpath_race.errors import SlideError
+
+_SIGNATURES = {
+    b"\xff\xd8\xff": "JPEG",
+    b"\x89PNG": "PNG",
+    **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF"),
+    b"BM": "BMP",
+    b"RIFF": "WebP",
+    b"\x89HDF": "HDF5",
+    b"MATLAB 7.3": "HDF5",
+    b"\x93NUMPY": "NumPy",
+    b"PK\x03\x04": "npz",
+}
+PICTURES = ("JPEG", "PNG", "TIFF", "BMP", "WebP", "DICOM")
+ARRAYS = ("NumPy", "npz", "TIFF", "HDF5")
+
+
+def file_format(path: Path, accepted: tuple[str, ...]) -> str:
+    """One of ``accepted``. Any other file is refused with what it is."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    found = next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
+    if start[128:] == b"DICM" or (found is None and start[:2] in (b"\x02\0", b"\x08\0")):
+        found = "DICOM"  # older archives leave out the preamble, and start at the first element
+    if found in accepted:
+        return found
+    if not start:
+        raise SlideError("The file is empty. Copy it again.")
+    if start.startswith(b"\x1f\x8b"):
+        raise SlideError("It is compressed with gzip. Unpack it first, with gunzip.")
+    if found:
+        choices = "array" if found in ARRAYS else "photo, radiograph or fundus"
+        raise SlideError(
+            f"Its format is {found}, which this modality does not read. Use --modality {choices}."
+        )
+    raise SlideError(
+        f"It is not in a format that this modality reads ({', '.join(accepted)}), or it is damaged."
+    )

@@ -1,0 +1,55 @@
+"""Fundus photographs: the square around the retina, with Graham's normalisation as a choice."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cpath_race.errors import SlideError
+from cpath_race.slides.images.photo import as_rgb
+from cpath_race.slides.images.pictures import read_picture
+from cpath_race.slides.images.tile import Box, Tile, square
+
+_SEARCH_SIDE = 256
+_DARKEST_RETINA = 18  # as a sum of three channels: JPEG noise in a black surround stays below it
+
+
+def read_fundus(path: Path, side: int, graham: bool = False) -> Tile:
+    picture = read_picture(path, 2 * side, "black")
+    rgb = as_rgb(picture.values)
+    x, y, width, height = box = find_retina(rgb)
+    pixels = square(np.asarray(Image.fromarray(rgb).crop((x, y, x + width, y + height))), side)
+    x, y, width, height = (round(value * picture.size[0] / rgb.shape[1]) for value in box)
+    return Tile(graham_normalised(pixels) if graham else pixels, (x, y, width, height))
+
+
+def find_retina(rgb: np.ndarray) -> Box:
+    """The square around the largest lit area, which leaves out captions. It may overhang the picture."""
+    from scipy import ndimage
+
+    step = max(min(rgb.shape[:2]) // _SEARCH_SIDE, 1)
+    light = rgb[::step, ::step].sum(axis=2, dtype=np.int16)
+    areas, _ = ndimage.label(light > max(np.percentile(light, 90) / 10, _DARKEST_RETINA))
+    sizes = np.bincount(areas.ravel(), minlength=2)[1:]
+    if sizes.max() < 0.02 * light.size:
+        raise SlideError(
+            "No retina was found in it: it is nearly all black. Leave it out, or use --modality photo."
+        )
+    rows, columns = ndimage.find_objects(areas)[sizes.argmax()]
+    across = step * max(rows.stop - rows.start, columns.stop - columns.start)
+    x, y = ((step * (span.start + span.stop) - across) // 2 for span in (columns, rows))
+    return x, y, across, across
+
+
+def graham_normalised(retina: np.ndarray) -> np.ndarray:
+    """Four times the difference from the local mean colour, around grey, without the rim.
+
+    Graham blurs by 10 pixels at a radius of 300. The blur here is that share of the tile's own radius.
+    """
+    from scipy import ndimage
+
+    radius, values = len(retina) / 2, retina.astype(np.float32)
+    normalised = 4 * (values - ndimage.gaussian_filter(values, (radius / 30, radius / 30, 0))) + 128
+    offsets = np.arange(len(retina)) + 0.5 - radius
+    normalised[np.hypot(offsets, offsets[:, None]) > 0.9 * radius] = 128
+    return np.rint(normalised.clip(0, 255)).astype(np.uint8)

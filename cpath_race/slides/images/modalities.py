@@ -1,0 +1,82 @@
+"""The table of modalities. Adding one is adding a reader and a row."""
+
+from collections.abc import Callable, Mapping
+from math import isfinite
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cpath_race.errors import InputError, suggestion
+from cpath_race.slides.images.array import read_array
+from cpath_race.slides.images.fundus import read_fundus
+from cpath_race.slides.images.photo import read_photo
+from cpath_race.slides.images.radiograph import read_radiograph
+from cpath_race.slides.images.tile import Tile
+
+_PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".dcm", ".dicom")
+
+
+class Modality(NamedTuple):
+    read: Callable[..., Tile]
+    """From a path, the tile's side and the options."""
+    endings: tuple[str, ...]
+    dtype: str
+    channels: int
+    options: tuple[str, ...] = ()
+
+
+MODALITIES = {
+    "photo": Modality(read_photo, _PICTURES, "uint8", 3),
+    "radiograph": Modality(read_radiograph, _PICTURES, "float32", 1),
+    "fundus": Modality(read_fundus, _PICTURES, "uint8", 3, ("graham",)),
+    "array": Modality(
+        read_array,
+        (".npy", ".npz", ".tif", ".tiff", ".h5", ".hdf5"),
+        "float32",
+        3,
+        ("channels", "dataset", "value_range"),
+    ),
+}
+
+
+class Preparation(NamedTuple):
+    """How files become tiles."""
+
+    modality: str
+    side: int
+    options: Mapping[str, Any]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.side, self.side, self.options.get("channels", MODALITIES[self.modality].channels)
+
+    @property
+    def dtype(self) -> str:
+        return MODALITIES[self.modality].dtype
+
+    def read(self, path: Path) -> Tile:
+        return MODALITIES[self.modality].read(path, self.side, **self.options)
+
+
+def check_modality(modality: str) -> None:
+    if modality != "slide" and modality not in MODALITIES:
+        raise InputError(f"There is no modality {modality!r}. {suggestion(modality, ['slide', *MODALITIES])}")
+
+
+def checked_options(modality: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The options that are set, in the form that a recipe records."""
+    check_modality(modality)
+    owners = {option: name for name, row in MODALITIES.items() for option in row.options}
+    chosen = {name: value for name, value in (options or {}).items() if value}
+    for name in chosen:
+        if name not in owners:
+            raise InputError(f"There is no image option {name!r}. {suggestion(name, owners)}")
+        if owners[name] != modality:
+            raise InputError(f"--{name.replace('_', '-')} is for --modality {owners[name]}, not {modality}.")
+    if given := chosen.get("value_range"):
+        try:
+            low, high = chosen["value_range"] = [float(value) for value in given]
+        except (TypeError, ValueError):
+            low = high = 0
+        if not (low < high and isfinite(high - low)):
+            raise InputError(f"--value-range is {given}. Give two numbers, the lower first.")
+    return chosen

@@ -1,0 +1,119 @@
+"""Decode a picture file: upright, opaque, and with all of its bit depth."""
+
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+from PIL import ExifTags, Image
+
+from cpath_race.errors import SlideError
+from cpath_race.slides.images.formats import PICTURES, file_format
+from cpath_race.slides.images.tile import MAX_PIXELS, check_size, too_large
+
+# For each EXIF orientation: whether to swap the axes, then the steps down and across.
+_UPRIGHT = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+
+class Picture(NamedTuple):
+    values: np.ndarray
+    """[height, width] or [height, width, 3], in the file's own type. It may be smaller than ``size``."""
+    size: tuple[int, int]
+    """The upright image's full width and height."""
+
+    @classmethod
+    def whole(cls, values: np.ndarray) -> "Picture":
+        return cls(values, (values.shape[1], values.shape[0]))
+
+
+def read_picture(path: Path, detail: int, background: str) -> Picture:
+    """A JPEG is decoded smaller where ``detail`` pixels a side remain. Transparency shows ``background``."""
+    format = file_format(path, PICTURES)
+    if format == "DICOM":
+        from cpath_race.slides.images.dicom import read_dicom
+
+        return Picture.whole(read_dicom(path))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Pillow's would name no file
+            return _jpeg(path, detail) if format == "JPEG" else _other(path, background)
+    except Image.DecompressionBombError:
+        raise too_large(f"over {2 * MAX_PIXELS:,} pixels") from None
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+        raise SlideError(f"It is a damaged or half-copied {format} file ({error}). Copy it again.") from None
+
+
+def _jpeg(path: Path, detail: int) -> Picture:
+    data = path.read_bytes()
+    bits, size = _frame_header(data)
+    check_size(*size)
+    if bits > 8:
+        import imagecodecs
+
+        if not data.rstrip(b"\0").endswith(b"\xff\xd9"):
+            raise ValueError("it ends early")
+        return Picture.whole(imagecodecs.jpeg8_decode(data) << 16 - bits)
+    with Image.open(path) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        values = _strictly(data, image.mode, detail) if image.mode in ("L", "RGB") else None
+        return _upright(np.asarray(image.convert("RGB")) if values is None else values, size, orientation)
+
+
+def _strictly(data: bytes, mode: str, detail: int) -> np.ndarray | None:
+    """Pillow fills a damaged JPEG with grey and says nothing. None if the complaint is not of damage."""
+    try:
+        values = simplejpeg.decode_jpeg(
+            data, "GRAY" if mode == "L" else "RGB", min_height=detail, min_width=detail
+        )
+    except ValueError as error:
+        if any(sign in str(error).lower() for sign in ("premature end", "bad huffman", "instead of rst")):
+            raise
+        return None
+    return values[..., 0] if mode == "L" else values
+
+
+def _frame_header(data: bytes) -> tuple[int, tuple[int, int]]:
+    """A JPEG's bits a sample, width and height. Pillow opens none that has more than 8 bits."""
+    at = 2
+    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
+        if (marker := data[at + 1]) in _FRAME_MARKERS:
+            return data[at + 4], (
+                int.from_bytes(data[at + 7 : at + 9]),
+                int.from_bytes(data[at + 5 : at + 7]),
+            )
+        at += 1 if marker in (0, 0xFF) else 2 + int.from_bytes(data[at + 2 : at + 4])
+    raise ValueError("it has no frame header")
+
+
+def _other(path: Path, background: str) -> Picture:
+    with Image.open(path) as image:
+        check_size(*image.size)
+        if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            import imagecodecs  # Pillow would drop the low byte
+
+            planes = imagecodecs.png_decode(path.read_bytes())
+            values = planes[..., :3] if planes.shape[2] > 2 else planes[..., 0]
+        elif image.has_transparency_data and not image.mode.startswith("I"):
+            backing = Image.new("RGBA", image.size, background)
+            values = np.asarray(Image.alpha_composite(backing, image.convert("RGBA")).convert("RGB"))
+        else:
+            values = np.asarray(image if image.mode[0] in "IF" or image.mode == "L" else image.convert("RGB"))
+        # Read after decoding, when Pillow has already turned a TIFF upright and dropped its tag.
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return _upright(values, (values.shape[1], values.shape[0]), orientation)
+
+
+def _upright(values: np.ndarray, size: tuple[int, int], orientation: int | None) -> Picture:
+    swap, down, across = _UPRIGHT.get(orientation or 1, (False, 1, 1))
+    if swap:
+        values, size = values.swapaxes(0, 1), (size[1], size[0])
+    return Picture(values[::down, ::across], size)
