@@ -1,6 +1,5 @@
 """The cohort: a row per slide, with ids kept as text and no patient on two sides of a split."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,19 +7,21 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.artifacts import StrPath
-from cpath_race.cohorts.files import SLIDES, Source, extension, slide_id, walk
+from cpath_race.cohorts.files import Source, distinct_ids, extension, slide_id
+from cpath_race.cohorts.locating import locate
 from cpath_race.cohorts.splits import checked_split
 from cpath_race.cohorts.tables import Table, find_column, plain, read_table
-from cpath_race.cohorts.values import categories, is_missing, numbers
+from cpath_race.cohorts.values import categories, numbers
 from cpath_race.errors import InputError, listing
 
 # The names in use for each role, in order of preference.
 PATH_NAMES = (
     *("slide_path", "image_path", "file_path", "path", "filename", "file", "image", "wsi"),
-    *("slide", "slide_id", "image_id"),
+    *("slide", "slide_id", "slide_name", "image_id", "image_name", "image_index", "dicom_id"),
 )
-ID_NAMES = ("slide", "slide_id", "image_id", "id")
-PATIENT_NAMES = ("patient", "patient_id", "subject_id", "MRN", "case_id")
+ID_NAMES = ("slide", "slide_id", "image_id", "dicom_id", "id")
+# TCGA's ``patient_id`` is only the last four characters of the barcode.
+PATIENT_NAMES = ("patient", "bcr_patient_barcode", "patient_id", "subject_id", "MRN", "case_id")
 MPP_NAMES = ("slide_mpp", "mpp")
 
 
@@ -82,45 +83,38 @@ class Cohort:
         return replace(self, table=self.table.assign(**columns))
 
     def sources(self) -> list[Source]:
-        """Find each slide's file: where the table says, or else by its name anywhere below the root."""
-        paths = [self.root / reference.replace("\\", "/") for reference in self.references]
-        present = [path.is_file() for path in paths]
-        by_name: dict[str, list[Path]] = defaultdict(list)
-        if not all(present):
-            for path in walk(self.root):
-                by_name[path.name].append(path)
-                by_name[slide_id(path.name)].append(path)
-        scales = numbers(self.column(self.roles["slide_mpp"])) if "slide_mpp" in self.roles else None
-        return [
-            Source(
-                id,
-                path if found else _only(reference, by_name.get(reference, [])),
-                None if scales is None or np.isnan(scales[line]) else float(scales[line]),
-            )
-            for line, id, reference, path, found in zip(
-                self.table.index, self.ids, self.references, paths, present, strict=True
-            )
-        ]
+        """Each slide's file, and the scale that the table gives it."""
+        paths = locate(self.references.tolist(), self.root)
+        scales: list[float | None] = [None] * len(self)
+        if "slide_mpp" in self.roles:
+            scales = [None if np.isnan(mpp) else mpp for mpp in numbers(self.column(self.roles["slide_mpp"]))]
+        return list(map(Source, self.ids, paths, scales))
 
 
-def read_cohort(source: Table, columns: Columns | None = None) -> Cohort:
-    """Read and check a cohort table. No slide file is touched."""
+def read_cohort(source: Table, columns: Columns | None = None, *, path_ids: bool = False) -> Cohort:
+    """Read and check a cohort table. No slide file is touched.
+
+    File names that repeat are refused, unless ``path_ids`` lets their paths tell them apart.
+    """
     columns = columns or Columns()
     asked = [name for name in (columns.slide, columns.id, columns.patient) if name]
     table = read_table(source, expect=[*PATH_NAMES, *PATIENT_NAMES, *asked])
     roles = _roles(table, columns)
-    references = table[roles["file"]]
-    ids = table[roles["id"]].map(slide_id) if "id" in roles else references.map(slide_id)
+    references, names = table[roles["file"]], table[roles.get("id", roles["file"])]
+    ids = names.map(slide_id)
+    if (path_ids or "id" in roles) and not ids.is_unique:
+        ids[:] = distinct_ids(ids.tolist(), names.tolist()) if names.is_unique else ids
     check_ids(ids, references)
 
     known = {"slide": ids}
     if "patient" in roles:
-        patients = table[roles["patient"]]
-        known["patient"] = patients.mask(is_missing(patients), "")
+        known["patient"] = categories(table[roles["patient"]])  # or p7 and P7 could cross a split
     if "split" in roles:
         known["split"] = checked_split(table[roles["split"]], known.get("patient"))
     rest = table.drop(columns=[*known, roles.get("split")], errors="ignore")
     home = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
+    if columns.root and not Path(columns.root).is_dir():
+        raise InputError(f"--slide-root is {columns.root}, which is not a folder.")
     return Cohort(pd.DataFrame(known).join(rest), references, Path(columns.root or home), roles)
 
 
@@ -131,7 +125,8 @@ def check_ids(ids: pd.Series, references: pd.Series) -> None:
         first = repeated.iloc[0]
         raise InputError(
             f"Two slides have the id {first!r}: {listing(references[ids == first])}. Remove a repeated "
-            "row, rename a file, or list them in a table with a 'slide_id' column of unique ids."
+            "row, rename a file, or list them in a table with a 'slide_id' column of unique ids, "
+            "as `cpath-race cohort` does."
         )
 
 
@@ -149,7 +144,7 @@ def _roles(table: pd.DataFrame, columns: Columns) -> dict[str, str]:
             f"The table has no column of slides; it has {listing(table.columns, 20)}. "
             "Call one 'slide', or name it with --slide-column."
         )
-    file = next((column for column in files if extension(table[column].iloc[0])), files[0])
+    file = next((column for column in files if any(map(extension, table[column].head(100)))), files[0])
     ids = candidates(columns.id, ID_NAMES)
     if not columns.id:
         ids = [name for name in ids if name != file and table[name].is_unique and table[name].all()]
@@ -161,12 +156,3 @@ def _roles(table: pd.DataFrame, columns: Columns) -> dict[str, str]:
         "slide_mpp": candidates(None, MPP_NAMES),
     }
     return {role: names[0] for role, names in found.items() if names}
-
-
-def _only(reference: str, matches: list[Path]) -> Path | None:
-    matches = [path for path in matches if extension(path.name) in SLIDES] or matches
-    if len(matches) > 1:
-        raise InputError(
-            f"{reference!r} matches several files: {listing(matches)}. Give its path in the table."
-        )
-    return matches[0] if matches else None

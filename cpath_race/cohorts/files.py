@@ -1,19 +1,24 @@
 """Slide files, and the ids that their names give."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cpath_race.artifacts import file_digest, key
+from cpath_race.cohorts.series import dicom_series, slide_files
 from cpath_race.errors import SlideError
+from cpath_race.progress import log
 
 # Formats that no reader opens are listed too, so that they are refused by name rather than overlooked.
 SLIDES = (
-    *(".ome.tiff", ".ome.tif", ".svs", ".tif", ".tiff", ".btf", ".ndpi", ".vms", ".vmu", ".scn", ".mrxs"),
-    *(".bif", ".svslide", ".czi", ".avs", ".dcm", ".isyntax", ".i2syntax", ".vsi", ".kfb", ".qptiff"),
+    *(".ome.tiff", ".ome.tif", ".ome.btf", ".svs", ".tif", ".tiff", ".btf", ".ndpi", ".vms", ".vmu", ".scn"),
+    *(".mrxs", ".bif", ".svslide", ".czi", ".avs", ".dcm", ".qptiff"),
+    *(".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc", ".nd2", ".lif"),
 )
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".dicom", ".npy", ".h5", ".hdf5")
+_ENDINGS = SLIDES + IMAGES
 
 
 class Source(NamedTuple):
@@ -27,32 +32,54 @@ class Source(NamedTuple):
 
 
 def source_digest(source: Source) -> str:
-    """Changes with the file, and with the scale and outlines that the user gives it."""
+    """Changes with any of the slide's files, and with the scale and outlines that the user gives it."""
     if source.path is None:
         raise SlideError("Its file was not found. Check its path in the table, and --slide-root.")
     try:
-        return key(file_digest(source.path), source.mpp, source.outlines and file_digest(source.outlines))
+        files = sorted(map(file_digest, slide_files(source.path)))
+        return key(*files, source.mpp, source.outlines and file_digest(source.outlines))
     except OSError as error:
-        raise SlideError(f"Cannot read the file: {error.strerror}.") from None
+        raise SlideError(f"Cannot read {error.filename or 'the file'}: {error.strerror}.") from None
 
 
 def extension(name: str) -> str:
     """The known image extension that ends ``name``, or ``""``."""
     lower = name.lower()
-    return next((ending for ending in SLIDES + IMAGES if lower.endswith(ending)), "")
+    return next(filter(lower.endswith, _ENDINGS)) if lower.endswith(_ENDINGS) else ""
+
+
+def bare_path(reference: str) -> str:
+    """A path with forward slashes and no image extension."""
+    path = reference.replace("\\", "/").removeprefix("./")
+    return path[: len(path) - len(extension(path))]
 
 
 def slide_id(reference: str) -> str:
     """``x/a.1.svs`` gives ``a.1``. Text with no image extension is an id already."""
-    if not (ending := extension(reference)):
-        return reference
-    return reference.replace("\\", "/").rpartition("/")[2][: -len(ending)]
+    return bare_path(reference).rpartition("/")[2] if extension(reference) else reference
 
 
-def walk(folder: Path, endings: tuple[str, ...] = SLIDES + IMAGES) -> Iterator[Path]:
+def distinct_ids(ids: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """Replace each id that repeats by its relative path, and if that repeats too, add its format."""
+
+    def unless_repeated(first: Sequence[str], second: Iterable[str]) -> list[str]:
+        counts = Counter(first)
+        return [one if counts[one] == 1 else other for one, other in zip(first, second, strict=True)]
+
+    return unless_repeated(
+        unless_repeated(ids, map(bare_path, paths)),
+        (bare_path(path) + extension(path).replace(".", "_") for path in paths),
+    )
+
+
+def walk(folder: Path, endings: tuple[str, ...] = _ENDINGS) -> Iterator[Path]:
     """Image files below a folder, in a stable order, without hidden ones."""
+
+    def unreadable(error: OSError) -> None:
+        log.warning("Cannot look inside %s: %s.", error.filename, error.strerror)
+
     seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         real = os.path.realpath(parent)
         if real in seen or "zarr.json" in names:  # a loop of links, or a feature store with its pictures
             folders.clear()
@@ -62,3 +89,24 @@ def walk(folder: Path, endings: tuple[str, ...] = SLIDES + IMAGES) -> Iterator[P
         for name in sorted(names):
             if name.lower().endswith(endings) and not name.startswith("."):
                 yield Path(parent, name)
+
+
+def as_sources(paths: Iterable[Path]) -> list[Source]:
+    """A source for each slide among these files, which may name one slide several times."""
+    sources: dict[Path, Source] = {}
+    for path in paths:
+        series = dicom_series(path)
+        main = series[0] if series else path
+        if main not in sources:
+            name = slide_id(main.name) if extension(main.name) else main.stem
+            sources[main] = Source(main.absolute().parent.name if _fills_folder(series) else name, main)
+    return list(sources.values())
+
+
+def _fills_folder(series: tuple[Path, ...]) -> bool:
+    """Scanners give a series a folder with the slide's name, and its files names that mean nothing."""
+    if len(series) < 2:
+        return False
+    others = (path for path in series[0].parent.glob("[!.]*") if path not in series)
+    # A file that is still being copied has no series yet, and must not change the id.
+    return not any(dicom_series(path) or extension(path.name) in set(SLIDES) - {".dcm"} for path in others)

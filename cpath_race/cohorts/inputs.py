@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cpath_race.cohorts.cohort import Columns, check_ids, read_cohort
-from cpath_race.cohorts.files import IMAGES, SLIDES, Source, extension, slide_id, walk
+from cpath_race.cohorts.files import IMAGES, SLIDES, Source, as_sources, slide_id, walk
 from cpath_race.cohorts.tables import TABLES, Table
 from cpath_race.errors import InputError
 
@@ -25,19 +25,18 @@ def gather(
 
     Folders are searched for ``endings``. An id among ``stored`` needs no file.
     """
-    items = [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else list(inputs)
-    if not items:
-        raise InputError("No input was given. Name a slide, a folder of slides or a cohort table.")
-    tables, sources = [], []
-    for item in items:
-        if isinstance(item, pd.DataFrame) or os.fspath(item).lower().endswith(TABLES):
+    tables, sources, seen = [], [], set()
+    for item in input_items(inputs):
+        if is_table(item):
             cohort = read_cohort(item, columns)
             tables.append(cohort.table)
             sources += cohort.sources()
         elif (id := slide_id(os.fspath(item))) in stored and not Path(item).exists():
             sources.append(Source(id, None))
         else:
-            sources += [Source(_id(path), path) for path in _files(Path(item), endings)]
+            found = [source for source in find_sources(Path(item), endings) if source not in seen]
+            seen.update(found)
+            sources += found
     table = pd.DataFrame({"slide": [source.id for source in sources]}, dtype=object)
     check_ids(table["slide"], pd.Series([source.path or source.id for source in sources]))
     if tables:
@@ -45,8 +44,20 @@ def gather(
     return table, sources
 
 
-def _id(path: Path) -> str:
-    return slide_id(path.name) if extension(path.name) else path.stem
+def input_items(inputs: Inputs) -> list[Table]:
+    items = [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else list(inputs)
+    if not items:
+        raise InputError("No input was given. Name a slide, a folder of slides or a cohort table.")
+    return items
+
+
+def is_table(item: Table) -> bool:
+    return isinstance(item, pd.DataFrame) or os.fspath(item).lower().endswith(TABLES)
+
+
+def find_sources(path: Path, endings: tuple[str, ...] = SLIDES) -> list[Source]:
+    """The slide that a file is, or those below a folder."""
+    return as_sources(_files(path, endings))
 
 
 def _files(path: Path, endings: tuple[str, ...]) -> list[Path]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.artifacts import key
+from cpath_race.cohorts.values import is_missing
 from cpath_race.errors import InputError, listing
 
 HELD_OUT_SHARE = 0.2
@@ -18,7 +19,7 @@ _SPLITS = {
 
 def checked_split(column: pd.Series, patients: pd.Series | None) -> pd.Series:
     """A user's split as ``train``, ``val``, ``test`` or ``""``; refused if a patient crosses it."""
-    split = column.str.casefold().map(_SPLITS).astype(object)
+    split = column.mask(is_missing(column), "").str.casefold().map(_SPLITS).astype(object)
     if split.isna().any():
         line = split.isna().idxmax()
         raise InputError(f"Line {line}: the split {column[line]!r} is unknown. Use train, val or test.")
@@ -34,15 +35,19 @@ def checked_split(column: pd.Series, patients: pd.Series | None) -> pd.Series:
 
 
 def split_patients(
-    patients: pd.Series, labels: pd.Series, kept: dict[str, str] | None = None, seed: int = 0
+    patients: pd.Series,
+    labels: pd.Series,
+    kept: dict[str, str] | None = None,
+    seed: int = 0,
+    share: float = HELD_OUT_SHARE,
 ) -> pd.Series:
-    """Each row's side of an 80/20 split stratified by label. Patients in ``kept`` stay where they are."""
+    """Each row's side of a split stratified by label. Patients in ``kept`` stay where they are."""
     sides = dict(kept or {})
     held_out = "test" if "test" in sides.values() and "val" not in sides.values() else "val"
     strata = patient_labels(patients, labels)
     for _, members in strata.groupby(strata):
         new = _shuffled([patient for patient in members.index if patient not in sides], seed)
-        wanted = max(round(HELD_OUT_SHARE * len(members)), int(len(members) > 1))
+        wanted = max(round(share * len(members)), int(len(members) > 1))
         wanted -= sum(sides.get(patient, "train") != "train" for patient in members.index)
         sides |= {patient: held_out if rank < wanted else "train" for rank, patient in enumerate(new)}
     return patients.map(sides).astype(object)

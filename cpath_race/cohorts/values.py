@@ -9,10 +9,11 @@ from cpath_race.errors import InputError
 
 # "None" is absent on purpose: it is a common class name. TCGA puts its reasons in brackets.
 _MISSING = re.compile(
-    r"|na|#?n/a|nan|null|<na>|\?|'?--|unknown|not (reported|available)"
+    r"|na|#?n/a|nan|null|<na>|\?|'?--|unknown|not (reported|available|evaluated|allowed to collect)"
     r"|\[(not .*|unknown|discrepancy|pending)\]",
     re.IGNORECASE,
 )
+_WHOLE = re.compile(r"(-?\d+)\.0")
 
 
 def is_missing(column: pd.Series) -> pd.Series:
@@ -20,18 +21,21 @@ def is_missing(column: pd.Series) -> pd.Series:
 
 
 def fold(text: str) -> str:
-    """The form in which two spellings of one value agree."""
-    return " ".join(text.split()).casefold()
+    """The form in which two spellings of one value agree. A column with gaps is often saved with 1 as ``1.0``."""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else " ".join(text.split()).casefold()
 
 
 def categories(column: pd.Series) -> pd.Series:
     """Give values that differ only in case or spacing their commonest spelling, and missing ones ``""``."""
-    counts = column[~is_missing(column)].value_counts()
+    counts = column[~is_missing(column)].value_counts().to_dict()
     spelling: dict[str, str] = {}
-    for text in sorted(counts.index, key=lambda text: (-counts[text], text)):
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
         spelling.setdefault(fold(text), text)
-    names = {text: spelling[fold(text)] for text in counts.index}
-    return pd.Series([names.get(text, "") for text in column], column.index, dtype=object, name=column.name)
+    names = {text: spelling[fold(text)] for text in counts}
+    return pd.Series(
+        [names.get(text, "") for text in column.tolist()], column.index, dtype=object, name=column.name
+    )
 
 
 def numbers(column: pd.Series) -> pd.Series:

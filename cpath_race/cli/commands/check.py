@@ -22,7 +22,8 @@ def check(
 ) -> None:
     """Show what is understood of a cohort table, before any work is spent."""
     from cpath_race.cohorts import Columns, read_cohort
-    from cpath_race.cohorts.files import SLIDES, walk
+    from cpath_race.cohorts.files import SLIDES, as_sources, extension, walk
+    from cpath_race.cohorts.series import dicom_series
 
     read = read_cohort(cohort, Columns(slide_column, id_column, patient_column, slide_root))
     sources, known = read.sources(), "patient" in read.table
@@ -34,14 +35,17 @@ def check(
     if label:
         _print_groups(read, label)
 
-    found = {source.path.resolve() for source in sources if source.path}
+    paths = [source.path for source in sources if source.path]
+    found = {file.resolve() for path in paths for file in dicom_series(path) or [path]}
     missing = [
         reference for reference, source in zip(read.references, sources, strict=True) if not source.path
     ]
     print(f"\nFiles: {len(sources) - len(missing):,} found, {len(missing):,} missing.")
     if missing:
         print(f"Missing below {read.root}: {listing(missing, 20)}")
-    if extra := [path for path in walk(read.root, SLIDES) if path.resolve() not in found]:
+    kinds = (*SLIDES, *{extension(path.name) for path in paths} - {""})
+    unlisted = as_sources(path for path in walk(read.root, kinds) if path.resolve() not in found)
+    if extra := [source.path for source in unlisted if source.path]:
         print(f"In no row of the table: {listing((path.relative_to(read.root) for path in extra), 20)}")
     if missing:
         raise Exit(SlideError.exit_status)
@@ -70,6 +74,8 @@ def _print_groups(cohort: "Cohort", label: str) -> None:
             note = "too small to estimate" if counts and counts[-1] < MIN_PATIENTS else ""
             rows.append([name, len(group), group.nunique(), *counts, note])
         print_table([label, "slides", "patients", *sides, ""], rows)
+        if len(mixed := (kinds := table["group"].groupby(patients).nunique()).index[kinds > 1]):
+            print(f"More than one {label}, which an audited attribute may not have: {listing(mixed)}.")
     if respelt := sorted(
         {
             f"{text!r} as {name!r}"
@@ -79,5 +85,7 @@ def _print_groups(cohort: "Cohort", label: str) -> None:
     ):
         print(f"Read {listing(respelt)}.")
     if (absent := written[labels == ""].value_counts()).size:
-        kinds = (f"{count:,} {text or 'empty'}" for text, count in sorted(absent.items()))
-        print(f"Missing {label}: {counted(absent.sum(), 'slide')} ({listing(kinds)}).")
+        reasons = (f"{count:,} {text or 'empty'}" for text, count in sorted(absent.items()))
+        print(f"Missing {label}: {counted(absent.sum(), 'slide')} ({listing(reasons)}).")
+        if "NA" in absent:
+            print(f"If NA is a group, give it another name: cpath-race cohort --rename '{label}:NA=...'.")

@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cpath_race.cli import options
+from cpath_race.errors import InputError, counted, listing
+
+
+def cohort(
+    inputs: options.Inputs,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    pattern: Annotated[
+        str | None, Option(metavar="REGEX|tcga", help="Sought in each path; named groups become columns.")
+    ] = None,
+    join: Annotated[
+        list[Path] | None,
+        Option(metavar="TABLE", help="A table with a row per slide, study or patient. May be repeated."),
+    ] = None,
+    on: Annotated[
+        list[str] | None,
+        Option(metavar="OURS=THEIRS", help="The join's key. By default found from the values."),
+    ] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="COL", help="Take only these columns of the joined tables.")
+    ] = None,
+    blank_conflicts: Annotated[
+        bool, Option("--blank-conflicts", help="Where rows of one key disagree, leave the cell empty.")
+    ] = False,
+    rename: Annotated[
+        list[str] | None,
+        Option(metavar="COL:OLD=NEW", help="Rename a value (* is any text), or with OLD=NEW a column."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE,...", help="Keep only these slides, after renaming.")
+    ] = None,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+    slide_root: options.SlideRoot = None,
+) -> None:
+    """Make a cohort table from folders of slides or images, and join clinical tables to it."""
+    from cpath_race.artifacts import output_folder
+    from cpath_race.cohorts import Columns, write_table
+    from cpath_race.cohorts.building import build_cohort
+
+    if out.suffix.lower() not in (".csv", ".tsv") or out.is_dir():
+        raise InputError(f"--out is {out}. Name a file that ends in .csv or .tsv.")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in [*inputs, *(join or [])]):
+        raise InputError(f"--out would overwrite {out}, which is an input. Choose another name.")
+    table = build_cohort(
+        inputs,
+        out.parent,
+        pattern=pattern,
+        join=join or (),
+        on=on or (),
+        columns=column or (),
+        blank_conflicts=blank_conflicts,
+        rename=rename or (),
+        keep=keep or (),
+        roles=Columns(slide_column, id_column, patient_column, slide_root),
+    )
+    output_folder(out.parent)
+    write_table(table, out)
+    whose = f" of {counted(len(set(table['patient']) - {''}), 'patient')}" if "patient" in table else ""
+    print(f"Wrote {counted(len(table), 'slide')}{whose} to {out}. Columns: {listing(table.columns, 12)}.")
+    if not whose:
+        print(
+            "Training needs a patient column: add (?P<patient>...) to --pattern, or join a table that has one."
+        )
