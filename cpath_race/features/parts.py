@@ -1,20 +1,28 @@
 """A part is an immutable zarr group that holds one slide, or thousands of single-tile images packed."""
 
-import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
-from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpath_race.artifacts import key, write_file, written_aside
+from cpath_race.artifacts import key, written_aside
 from cpath_race.errors import InputError
+from cpath_race.features.arrays import (
+    GROUP,
+    MALFORMED,
+    Files,
+    measure,
+    read_array,
+    read_group,
+    write_array,
+    write_group,
+)
 from cpath_race.features.bag import Backdrop, Bag
-
-_CHUNK_ROWS = 8192  # reading speed follows the number of chunks
 
 
 class Entry(NamedTuple):
@@ -28,23 +36,17 @@ class Entry(NamedTuple):
 
 
 class DamagedPartError(InputError):
-    def __init__(self, folder: Path, cause: object) -> None:
-        super().__init__(
-            f"The store's part {folder} is damaged ({cause}). Delete that folder and extract again."
-        )
+    def __init__(self, folder: Path, cause: str) -> None:
+        super().__init__(folder, cause)  # as arguments, so that it survives the trip from a worker
+        self.folder, self.cause = folder, cause
+
+    def __str__(self) -> str:
+        remedy = "Run `cpath-race store verify`, then extract again."
+        return f"The store's part {self.folder} is damaged ({self.cause}). {remedy}"
 
 
-def write_group(folder: Path, attributes: dict[str, Any]) -> None:
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    write_file(folder / "zarr.json", json.dumps(group, allow_nan=False))
-
-
-def read_group(folder: Path) -> dict[str, Any]:
-    """A group's attributes. Going round zarr opens thousands of parts a second."""
-    return json.loads((folder / "zarr.json").read_bytes())["attributes"]
-
-
-def write_part(folder: Path, entries: Sequence[Entry]) -> None:
+def write_part(folder: Path, entries: Sequence[Entry], recipe: str) -> None:
+    """``recipe`` is the checksum of the set's recipe."""
     bags = [entry.bag for entry in entries]
     arrays = {
         "features": np.concatenate([bag.features for bag in bags]),
@@ -52,48 +54,38 @@ def write_part(folder: Path, entries: Sequence[Entry]) -> None:
     }
     if not np.isfinite(arrays["features"]).all():
         raise ValueError("features must be finite")
-    if sources := [bag.sources for bag in bags if bag.sources is not None]:
-        arrays["sources"] = np.concatenate(sources).astype(np.dtypes.StringDType())
-    rows = [{"id": e.bag.id, "rows": len(e.bag), "digest": e.digest, **(e.facts or {})} for e in entries]
+    if any(bag.sources is not None for bag in bags):
+        sources = [np.full(len(bag), bag.id) if bag.sources is None else bag.sources for bag in bags]
+        arrays["sources"] = np.concatenate([names.astype(np.dtypes.StringDType()) for names in sources])
+    rows = [{**(e.facts or {}), "id": e.bag.id, "rows": len(e.bag), "digest": e.digest} for e in entries]
     if len(bags) == 1 and (backdrop := bags[0].backdrop):
         arrays["thumbnail"] = np.frombuffer(backdrop.jpeg, np.uint8)
         rows[0] |= {"size": backdrop.size, "origin": backdrop.origin, "mpp": backdrop.mpp}
     slides = {name: [row.get(name) for row in rows] for name in {name: 0 for row in rows for name in row}}
     with written_aside(folder) as aside:
-        write_group(aside, {"slides": slides, "arrays": list(arrays), "checksum": key(slides)})
-        for name, values in arrays.items():
-            _write_array(aside / name, values)
-
-
-def _write_array(folder: Path, values: np.ndarray) -> None:
-    import zarr
-    from zarr.codecs import Crc32cCodec
-
-    count = max(len(values), 1)
-    rows = ceil(count / ceil(count / _CHUNK_ROWS)) if values.ndim > 1 else count
-    # Made as a root array: making it through its group needs hard links, which some mounts refuse.
-    zarr.create_array(
-        folder,
-        data=values,
-        chunks=(rows, *values.shape[1:]),
-        compressors=Crc32cCodec(),
-        chunk_key_encoding={"name": "default", "separator": "."},
-        config={"write_empty_chunks": True},
-    )
+        files = {name: write_array(aside / name, values) for name, values in arrays.items()}
+        contents = {"slides": slides, "arrays": files, "recipe": recipe}
+        write_group(aside, contents | {"checksum": key(contents)})
 
 
 class Part:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        attributes = read_group(folder)
-        self.slides: dict[str, list[Any]] = attributes["slides"]
-        self.arrays: list[str] = attributes["arrays"]
-        if key(self.slides) != attributes["checksum"]:
-            raise ValueError("its list of slides was altered")
+        contents = read_group(folder)
+        if contents.pop("checksum") != key(contents):
+            raise ValueError("its list of contents was altered")
+        self.slides: dict[str, list[Any]] = contents["slides"]
+        self.ids: list[str] = self.slides["id"]
+        self.arrays: dict[str, Files] = contents["arrays"]
+        self.recipe: str = contents["recipe"]
 
     @cached_property
     def _starts(self) -> list[int]:
         return [0, *accumulate(self.slides["rows"])]
+
+    @property
+    def bytes(self) -> int:
+        return sum(size for files in self.arrays.values() for size, _ in files.values())
 
     def span(self, position: int) -> slice:
         return slice(self._starts[position], self._starts[position + 1])
@@ -110,15 +102,38 @@ class Part:
         )
 
     def read(self, name: str) -> np.ndarray:
-        import zarr
-
         try:
-            array = zarr.open_array(self.folder / name, mode="r", zarr_format=3)
-            # zarr reads a missing chunk as zeros, without an error.
-            if sum(1 for _ in (self.folder / name).glob("c.*")) != array.nchunks:
-                raise ValueError(f"a chunk of {name} is missing")
-            if name != "thumbnail" and array.shape[0] != self._starts[-1]:
-                raise ValueError(f"{name} has the wrong number of rows")
-            return np.asarray(array[...])
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise DamagedPartError(self.folder, error) from None
+            return read_array(self.folder / name, self.arrays[name])
+        except MALFORMED as error:
+            raise DamagedPartError(self.folder, str(error)) from None
+
+    def rows(self) -> dict[str, np.ndarray]:
+        """The arrays that have a row for each tile."""
+        return {name: self.read(name) for name in self.arrays if name != "thumbnail"}
+
+    def entries(self) -> Iterator[Entry]:
+        """A packed part's contents, from which it can be written again."""
+        arrays = self.rows()
+        for position, id in enumerate(self.ids):
+            facts = self.facts(position)
+            rows: dict[str, Any] = {name: values[self.span(position)] for name, values in arrays.items()}
+            yield Entry(Bag(**rows, id=id), facts["digest"], facts)
+
+    def fault(self, thorough: bool = False) -> str | None:
+        """What is missing or altered. Unless ``thorough``, only files changed since the last look are read."""
+        looked, touched = (self.folder / GROUP).stat().st_mtime_ns, False
+        for array, files in self.arrays.items():
+            for name, expected in files.items():
+                file = self.folder / array / name
+                try:
+                    status = file.stat()
+                    changed = status.st_mtime_ns > looked or status.st_size != expected[0]
+                    if (thorough or changed) and measure(file) != expected:
+                        return f"{array}/{name} was altered"
+                except (FileNotFoundError, NotADirectoryError):
+                    return f"{array}/{name} is missing"
+                touched |= changed
+        if touched:  # as after a copy, which need not be read twice
+            with suppress(OSError):
+                os.utime(self.folder / GROUP)
+        return None

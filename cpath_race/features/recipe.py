@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from cpath_race.artifacts import key
+
 
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -25,6 +27,10 @@ class Recipe(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(exclude={"weights_file"})
+
+    def checksum(self) -> str:
+        """Stored with every part. Defaults are left out, so that a new setting keeps old stores valid."""
+        return key(self.model_dump(exclude={"weights_file"}, exclude_defaults=True))
 
     def differences(self, other: "Recipe") -> str:
         """``mpp is 0.5, not 1.0``, for each setting in which ``other`` differs."""

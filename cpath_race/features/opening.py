@@ -1,0 +1,118 @@
+"""A store is a folder with one set of features for each encoder. Open it, or make it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from cpath_race.artifacts import StrPath, file_name, output_folder, written_aside
+from cpath_race.errors import InputError, counted, listing, suggestion
+from cpath_race.features.arrays import GROUP, MALFORMED, read_group, write_group
+from cpath_race.features.marks import visible
+from cpath_race.features.parts import Part
+from cpath_race.features.recipe import Recipe
+from cpath_race.features.store import FeatureStore
+from cpath_race.progress import log
+
+FORMAT, VERSION = "cpath-race store", 1
+
+StoreLike: TypeAlias = FeatureStore | StrPath
+
+
+def open_store(path: StoreLike, encoder: str | None = None) -> FeatureStore:
+    """Open a feature store. Name the ``encoder`` where it holds several."""
+    if isinstance(path, FeatureStore):
+        if encoder in (None, path.recipe.encoder):
+            return path
+        path = path.path
+    folders = set_folders(Path(path))
+    named = [folder for folder in folders if encoder and folder.name == file_name(encoder)]
+    sets = {_recipe(folder).encoder: folder for folder in named or folders}
+    if not sets:
+        raise InputError(f"The store {path} holds no features yet. Run `cpath-race extract` first.")
+    if encoder is None and len(sets) > 1:
+        raise InputError(f"The store {path} holds features of {listing(sets)}. Choose one with --encoder.")
+    if encoder is not None and encoder not in sets:
+        raise InputError(f"The store {path} has no features of {encoder!r}. {suggestion(encoder, sets)}")
+    store = FeatureStore(sets[encoder or next(iter(sets))])
+    if damaged := len(store.index.unreadable):
+        log.warning("Skipping %s of %s. Extract again.", counted(damaged, "damaged part"), path)
+    return store
+
+
+def open_stores(path: StrPath) -> list[FeatureStore]:
+    """Every encoder's features."""
+    return [FeatureStore(folder) for folder in set_folders(Path(path)) if _recipe(folder)]
+
+
+def create_store(path: StrPath, recipe: Recipe) -> FeatureStore:
+    """Open the recipe's set for writing, making it if need be."""
+    root = output_folder(path)
+    occupied = visible(root) - {"lost+found"}
+    if _version(root) is None:
+        if occupied and not any(map(read_recipe, root.glob("sets/*/"))):
+            raise InputError(f"{root} is not a feature store, and is not empty. Choose a new folder.")
+        write_group(root, {"format": FORMAT, "version": VERSION})
+    folder = root / "sets" / file_name(recipe.encoder)
+    settings = {"recipe": recipe.model_dump(), "checksum": recipe.checksum()}
+    is_new = folder not in set_folders(root)
+    if not (folder.parent / GROUP).exists():
+        write_group(folder.parent, {})
+    if is_new:
+        try:
+            with written_aside(folder) as aside:
+                write_group(aside, settings)
+        except OSError:
+            if not folder.exists():  # otherwise another run was first
+                raise
+    elif read_recipe(folder) is None and _made_with(folder, recipe):
+        write_group(folder, settings)
+    if differences := _recipe(folder).differences(recipe):
+        raise InputError(
+            f"The store {root} holds {recipe.encoder} features made another way: its {differences}. "
+            "Use the store's settings, or a new store."
+        )
+    return FeatureStore(folder)
+
+
+def set_folders(root: Path) -> list[Path]:
+    if (version := _version(root)) is None:
+        if (root / "sets").is_dir():
+            raise InputError(
+                f"The store's {root / GROUP} is missing or altered. Extract again to restore it."
+            )
+        raise InputError(f"{root} is not a feature store. `cpath-race extract` makes one.")
+    if version > VERSION:
+        raise InputError(f"The store {root} has format {version}. Upgrade cpath-race to read it.")
+    return sorted(root.glob("sets/[!.]*/"))
+
+
+def read_recipe(folder: Path) -> Recipe | None:
+    """None where the set's settings are missing or altered."""
+    with suppress(*MALFORMED):
+        settings = read_group(folder)
+        if (recipe := Recipe(**settings["recipe"])).checksum() == settings["checksum"]:
+            return recipe
+    return None
+
+
+def _recipe(folder: Path) -> Recipe:
+    if recipe := read_recipe(folder):
+        return recipe
+    raise InputError(
+        f"The settings in {folder / GROUP} are missing or altered. Extract again with the settings that "
+        "made these features, or delete that folder."
+    )
+
+
+def _made_with(folder: Path, recipe: Recipe) -> bool:
+    for part in folder.glob("[0-9]*/"):
+        with suppress(*MALFORMED):
+            return Part(part).recipe == recipe.checksum()
+    return True
+
+
+def _version(root: Path) -> int | None:
+    with suppress(*MALFORMED):
+        if (attributes := read_group(root))["format"] == FORMAT:
+            return int(attributes["version"])
+    return None
