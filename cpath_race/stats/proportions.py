@@ -30,3 +30,16 @@ def newcombe(
     other_low, other_high = wilson(other_events, other_total, level)
     gap = rate - other
     return gap - np.hypot(rate - low, other_high - other), gap + np.hypot(high - rate, other - other_low)
+
+
+def patient_counts(events: np.ndarray, patients: np.ndarray) -> tuple[float, float]:
+    """Events and total for the intervals above, where a patient may have several rows.
+
+    The rate is the mean over patients of their share of events. The total is the number of independent
+    patients that would be as precise (Korn and Graubard): with a row each, simply their number.
+    """
+    _, patient, rows = np.unique(patients, return_inverse=True, return_counts=True)
+    own = np.bincount(patient, events) / rows
+    rate, spread = own.mean(), own.var()
+    gain = np.clip(rate * (1 - rate) / spread, 1, 1 / np.mean(1 / rows)) if spread > 1e-12 else 1
+    return float(rate * gain * len(own)), float(gain * len(own))

@@ -1,0 +1,45 @@
+"""Whether probabilities can be taken at their word."""
+
+import numpy as np
+from scipy.special import expit, logit, stdtrit
+
+from cpath_race.stats.intervals import fewer_side, shares
+
+_EDGE = 1e-6
+
+
+def calibration(
+    scores: np.ndarray, positive: np.ndarray, patients: np.ndarray
+) -> dict[str, dict[str, float]]:
+    """Results columns for the intercept (0 is ideal; above it risk is understated) and the slope (1 is ideal).
+
+    One that has no finite value, as when the scores separate the classes, is left out.
+    """
+    logits, ones = logit(np.clip(scores, _EDGE, 1 - _EDGE)), np.ones(len(scores))
+    fits = {
+        "calibration_intercept": _last_coefficient(ones[:, None], logits, positive, patients),
+        "calibration_slope": _last_coefficient(np.column_stack([ones, logits]), 0 * ones, positive, patients),
+    }
+    return {name: columns for name, columns in fits.items() if columns}
+
+
+def _last_coefficient(
+    design: np.ndarray, offset: np.ndarray, positive: np.ndarray, patients: np.ndarray
+) -> dict[str, float]:
+    """Of a logistic regression, with a sandwich interval over patients: a refit in every draw is too slow."""
+    weights, coefficients = shares(patients), np.zeros(design.shape[1])
+    for _ in range(60):
+        fitted = expit(offset + design @ coefficients)
+        information = design.T * (weights * fitted * (1 - fitted)) @ design
+        if np.linalg.cond(information) > 1e10:
+            break
+        gradients = design * (weights * (positive - fitted))[:, None]
+        step = np.linalg.solve(information, gradients.sum(axis=0))
+        if np.abs(step).max() < 1e-8:
+            influence = gradients @ np.linalg.inv(information)[-1]
+            error = np.linalg.norm(np.bincount(np.unique(patients, return_inverse=True)[1], influence))
+            half = error * stdtrit(max(fewer_side(positive, patients) - 1, 1), 0.975)
+            value = float(coefficients[-1])
+            return {"estimate": value, "low": value - half, "high": value + half}
+        coefficients += step / max(np.abs(step).max(), 1)
+    return {}

@@ -1,0 +1,158 @@
+"""Compare two groups of patients within strata.
+
+A patient counts once, shared equally among their slides. Averaging a patient's scores first would not do: a
+mean of six slides is distributed differently from one slide, so a group with more slides would seem to differ.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from cpath_race.stats.bootstrap import Statistic, estimate
+from cpath_race.stats.conditional import conditional_auc
+from cpath_race.stats.intervals import Effort, shares, widened
+from cpath_race.stats.metrics import ratio
+from cpath_race.stats.permutation import SHUFFLES, patient_shuffles, permutation_p
+
+_NORMAL_FROM = 200  # patients in the smaller group
+_MOST_SHUFFLED = 5000  # of the larger group; by then more of them add no power
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The rows on which members can be set against others. Values are given for the original rows."""
+
+    rows: np.ndarray
+    patients: np.ndarray
+    member: np.ndarray
+    strata: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        patients: np.ndarray,
+        member: np.ndarray,
+        other: np.ndarray | None = None,
+        strata: np.ndarray | None = None,
+    ) -> "Contrast":
+        """Patients and strata are whole numbers. A patient whose slides span strata keeps one, at random."""
+        strata = np.zeros(len(patients), int) if strata is None else strata
+        rows = np.arange(len(patients)) if other is None else np.flatnonzero(member | other)
+        patient = np.unique(patients[rows], return_inverse=True)[1]
+        pairs, pair = np.unique(patient * (strata.max(initial=0) + 1) + strata[rows], return_inverse=True)
+        lot, best = np.random.default_rng(0).random(len(pairs))[pair], np.zeros(len(rows))
+        np.maximum.at(best, patient, lot)
+        return cls(rows, patient, member[rows], strata[rows])._keeping(lot == best[patient])
+
+    def where(self, keep: np.ndarray) -> "Contrast":
+        return self._keeping(keep[self.rows])
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return shares(self.patients)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """Patients [2, strata]: members, then others."""
+        sides = (self.member, ~self.member)
+        return np.array([np.bincount(self.strata, self.weights * side) for side in sides]).round()
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return int(self.counts[0].sum()), int(self.counts[1].sum())
+
+    @property
+    def effective_size(self) -> float:
+        """Of the smaller group, allowing for patients being in unequal numbers of pairs."""
+        pairs = self.counts.prod(axis=0)
+        return float(pairs.sum() ** 2 / (self.counts @ pairs).max())
+
+    def auc(self, scores: np.ndarray, effort: Effort) -> dict[str, float]:
+        """The conditional AUC and its interval."""
+        return self._estimated(conditional_auc(scores[self.rows], self.member, self.strata), effort)
+
+    def gap(self, values: np.ndarray, effort: Effort) -> dict[str, float]:
+        """Members' mean minus others', over the strata with Mantel and Haenszel's weights."""
+        from scipy.sparse import csr_array
+
+        rows, size = np.arange(len(self.rows)), self.counts.shape[1]
+        cells = csr_array(
+            (np.ones(len(rows)), (self.strata + size * self.member, rows)), (2 * size, len(rows))
+        )
+
+        def statistic(weights: np.ndarray) -> np.ndarray:
+            others, members = (cells @ weights.T).reshape(2, size, -1)
+            theirs, ours = (cells @ (weights * values[self.rows]).T).reshape(2, size, -1)
+            total = np.maximum(members + others, 1)
+            return ratio(
+                ((ours * others - theirs * members) / total).sum(0), (members * others / total).sum(0)
+            )
+
+        return self._estimated(statistic, effort)
+
+    def auc_p(self, scores: np.ndarray, effort: Effort, one_sided: bool = False) -> float:
+        tested = self._thinned()
+        levels = np.unique(scores[tested.rows], return_inverse=True)[1]
+        key = np.unique(tested.strata * len(levels) + levels, return_inverse=True)[1]
+        tied = np.bincount(key, tested.weights)
+        return tested._p((tied.cumsum() - tied / 2)[key], effort, one_sided)
+
+    def gap_p(self, values: np.ndarray, effort: Effort) -> float:
+        tested = self._thinned()
+        return tested._p(values[tested.rows].astype(float), effort, False)
+
+    def _keeping(self, keep: np.ndarray) -> "Contrast":
+        """Of these rows, those in strata that hold both groups."""
+        keep = keep & np.isin(
+            self.strata, np.intersect1d(*(self.strata[keep & (self.member == m)] for m in (0, 1)))
+        )
+        patients, strata = (np.unique(x[keep], return_inverse=True)[1] for x in (self.patients, self.strata))
+        return replace(self, rows=self.rows[keep], patients=patients, member=self.member[keep], strata=strata)
+
+    def _estimated(self, statistic: Statistic, effort: Effort) -> dict[str, float]:
+        draws = effort.draws_for(len(self.rows))
+        value = estimate(
+            lambda w: statistic(w * self.weights), self.patients, self.member, draws, effort.seed
+        )
+        return widened(value, self.effective_size) | {"patients": sum(self.sizes)}
+
+    def _thinned(self) -> "Contrast":
+        if max(self.sizes) <= _MOST_SHUFFLED or self.effective_size >= _NORMAL_FROM:
+            return self
+        larger = self.member == (self.sizes[0] > self.sizes[1])
+        # Small strata stay whole, so that no patient of the smaller group loses their comparison.
+        kept = np.maximum(_MOST_SHUFFLED / max(self.sizes), 25 * self.counts.min(0) / self.counts.max(0))
+        lot = np.random.default_rng(0).random(sum(self.sizes))[self.patients]
+        return self._keeping(~larger | (lot < kept[self.strata]))
+
+    def _p(self, values: np.ndarray, effort: Effort, one_sided: bool) -> float:
+        """Shuffle membership within strata, and compare the members' total over its standard error.
+
+        The error is the larger of the pooled and the per-group one. The pooled one alone gives false alarms when
+        a small group is the noisier, as with fewer slides a patient; the other alone, when events are rare.
+        """
+        first = np.unique(self.patients, return_index=True)[1]
+        member, strata, sizes = self.member[first], self.strata[first], self.counts.sum(axis=0)
+        centred = np.bincount(self.patients, values * self.weights)
+        centred -= (np.bincount(strata, centred) / sizes)[strata]
+        if np.allclose(centred, 0):
+            return 1.0
+        share, squares = (self.counts[0] / sizes)[strata], centred**2 * (sizes / (sizes - 1))[strata]
+        terms = np.column_stack([centred, (1 - 2 * share) * squares])
+        pooled, base = squares @ (share * (1 - share)), squares @ share**2
+
+        def z(members: np.ndarray) -> np.ndarray:
+            total, spread = (members @ terms).T
+            value = total / np.sqrt(np.maximum(base + spread, pooled))
+            return value if one_sided else np.abs(value)
+
+        observed, null = z(member[None])[0], np.empty(0)
+        if self.effective_size >= _NORMAL_FROM:
+            return float(ndtr(-observed) * (1 if one_sided else 2))
+        for positions in patient_shuffles(np.arange(len(first)), strata, effort.shuffles, effort.seed):
+            null = np.append(null, z(member[positions]))
+            if len(null) >= SHUFFLES and np.sum(null >= observed) >= 50:  # more would not change the answer
+                break
+        return permutation_p(observed, null)

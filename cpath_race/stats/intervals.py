@@ -1,0 +1,49 @@
+"""Bootstrap intervals in which each patient counts once, and which hold for small groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from cpath_race.stats.bootstrap import DRAWS, Estimate, estimate
+from cpath_race.stats.metrics import auc
+from cpath_race.stats.permutation import SHUFFLES
+
+_FEWEST_DRAWS, _WEIGHTS_IN_ALL = 400, 40_000_000
+
+
+@dataclass(frozen=True)
+class Effort:
+    draws: int = DRAWS
+    shuffles: int = SHUFFLES
+    seed: int = 0
+
+    def draws_for(self, rows: int) -> int:
+        """All the draws up to 20,000 rows, falling to 400 at 100,000."""
+        return min(self.draws, max(_WEIGHTS_IN_ALL // rows, _FEWEST_DRAWS))
+
+
+def shares(patients: np.ndarray) -> np.ndarray:
+    """Row weights that sum to 1 for each patient."""
+    _, patient, slides = np.unique(patients, return_inverse=True, return_counts=True)
+    return 1 / slides[patient]
+
+
+def widened(value: Estimate, patients: float) -> dict[str, float]:
+    """Results columns with Hesterberg's expanded percentile interval, which holds for few ``patients``."""
+    patients = max(patients, 2)
+    tail = ndtr(np.sqrt(patients / (patients - 1)) * stdtrit(patients - 1, 0.025))
+    low, high = value.interval(1 - 2 * tail)
+    return {"estimate": float(value.value), "low": low, "high": high}
+
+
+def patient_auc(scores: np.ndarray, positive: np.ndarray, patients: np.ndarray, effort: Effort) -> Estimate:
+    """An AUC in which a patient counts once on each side on which they have slides."""
+    statistic, weights = auc(scores, positive), shares(2 * patients + positive)
+    draws = effort.draws_for(len(scores))
+    return estimate(lambda w: statistic(w * weights), patients, positive, draws, effort.seed)
+
+
+def fewer_side(positive: np.ndarray, patients: np.ndarray) -> int:
+    """The number of patients on the smaller side."""
+    return min(len(np.unique(patients[side])) for side in (positive, ~positive))
