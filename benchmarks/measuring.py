@@ -36,7 +36,7 @@ def in_fresh_process(function: Callable[..., dict[str, Any]], **arguments: Any) 
             with suppress(psutil.Error):  # proportional set size counts shared pages once
                 peak = max(peak, sum(p.memory_full_info().pss for p in [process, *process.children(True)]))
             with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(1)
         if not (written := out.read()):
             raise subprocess.SubprocessError(f"{function.__name__} failed")
         return {"launched": started, "wall": time.time() - started, "peak_gb": peak / 1e9} | json.loads(

@@ -1,0 +1,102 @@
+import pickle
+from dataclasses import replace
+
+import huggingface_hub
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from cpath_race.errors import InputError
+from cpath_race.models.catalog import ENCODERS
+from cpath_race.models.encoder import Encoder
+from cpath_race.models.loading import build_network, load_encoder
+
+
+@pytest.mark.parametrize("name", ENCODERS)
+def test_each_row_builds_its_architecture(name):
+    spec = ENCODERS[name]
+    with torch.device("meta"):
+        encoder = Encoder(name, build_network(spec), spec)
+        assert sum(p.numel() for p in encoder.parameters()) / 1e6 == pytest.approx(spec.millions, abs=0.06)
+        if hasattr(encoder.network, "blocks"):
+            del encoder.network.blocks[1:]  # they keep the shape, and are slow to trace
+        assert encoder(torch.empty(2, 3, spec.tile_size, spec.tile_size)).shape == (2, spec.width)
+
+
+def test_a_larger_tile_is_cropped_or_resized_as_its_maker_does():
+    pixels = torch.rand(1, 3, 256, 256)
+    gigapath, uni = (Encoder(name, torch.nn.Identity(), ENCODERS[name]) for name in ("prov-gigapath", "uni"))
+    assert torch.equal(gigapath.fit(pixels), pixels[..., 16:240, 16:240])
+    assert torch.equal(gigapath.fit(pixels[..., :224, :224]), pixels[..., :224, :224])
+    assert torch.allclose(
+        uni.fit(pixels), torch.nn.functional.interpolate(pixels, 224, mode="bilinear", antialias=True)
+    )
+
+
+def test_register_tokens_stay_out_of_the_patch_mean():
+    spec = ENCODERS["virchow2"]
+    small = spec.arguments | {"depth": 1, "embed_dim": 32, "num_heads": 2, "mlp_ratio": 4}
+    encoder = Encoder("", build_network(replace(spec, arguments=small)), spec)
+    tokens = encoder.network.forward_features(pixels := torch.rand(1, 3, 224, 224))
+    assert torch.equal(encoder.embed(pixels), torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1))
+
+
+def test_one_model_in_two_file_formats_has_one_hash(tiny, tmp_path):
+    tensors = load_file(tiny["weights"])
+    torch.save(
+        {"teacher": {f"module.encoder.{key}": value for key, value in tensors.items()}}, tmp_path / "w.pth"
+    )
+    expected = load_encoder(**tiny).weights_hash()
+    assert load_encoder(tiny["encoder"], tmp_path / "w.pth").weights_hash() == expected
+    tensors["bn1.bias"][0] += 1e-3
+    save_file(tensors, tmp_path / "other.safetensors")
+    assert load_encoder(tiny["encoder"], tmp_path / "other.safetensors").weights_hash() != expected
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensors: tensors.pop("bn1.bias"), "1 missing tensor"),
+        (lambda tensors: tensors.update(extra=torch.ones(1)), "1 unexpected tensor"),
+        (lambda tensors: tensors.update({"bn1.bias": torch.ones(1)}), "1 misshapen tensor"),
+    ],
+)
+def test_a_checkpoint_that_does_not_match_is_an_error(change, message, tiny, tmp_path):
+    change(tensors := load_file(tiny["weights"]))
+    save_file(tensors, tmp_path / "w.safetensors")
+    with pytest.raises(InputError, match=message):
+        load_encoder(tiny["encoder"], tmp_path / "w.safetensors")
+
+
+@pytest.mark.parametrize("content", [b"", b"<html>Sign in</html>", pickle.dumps(range(3), protocol=2)])
+@pytest.mark.parametrize("name", ["w.bin", "w.safetensors"])
+def test_a_file_that_is_not_tensors_is_named(content, name, tiny, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match="damaged, or holds more than plain tensors"):
+        load_encoder(tiny["encoder"], tmp_path / name)
+
+
+def test_a_gated_model_says_how_to_obtain_access(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("401")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    with pytest.raises(
+        InputError, match=r"ask for access at https://huggingface\.co/MahmoodLab/UNI.*--weights"
+    ):
+        load_encoder("UNI")
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("virchov", "'virchow'"), ("timm:resnet188", "'resnet18'")])
+def test_a_misspelt_name_suggests_the_near_miss(typed, meant):
+    with pytest.raises(InputError, match=f"Did you mean {meant}"):
+        load_encoder(typed)
+
+
+def test_the_list_shows_licences_and_what_was_run(command):
+    status, printed = command("encoders", "list")
+    rows = {line.split()[0]: line for line in printed.splitlines() if line}
+    assert status == 0
+    assert all(word in rows["uni"] for word in ("gated", "not run", "CC BY-NC-ND 4.0"))
+    assert "not run" not in rows["resnet18"]
