@@ -30,6 +30,7 @@ class Block:
     touches: list[tuple[int, int]]
     """The chunks that it writes to, each as grid and chunk number."""
     completes: list[tuple[int, int]]
+    """The chunks that can be handed on after it. Each grid's come in order."""
 
 
 def plan_blocks(grids: Sequence[Grid]) -> Iterator[Block]:
@@ -45,10 +46,15 @@ def plan_blocks(grids: Sequence[Grid]) -> Iterator[Block]:
             for codes in (part[:, 2] // CHUNK * len(grids) + part[:, 1] for part in parts)
         ]
         last = {chunk: number for number, chunks in enumerate(touches) for chunk in chunks}
+        # Where several rows of tiles share a row of cells, a chunk can be filled before the one ahead of it.
+        completes: list[list[tuple[int, int]]] = [[] for _ in parts]
+        for grid, chunk in sorted(last):
+            last[grid, chunk] = max(last[grid, chunk], last.get((grid, chunk - 1), 0))
+            completes[last[grid, chunk]].append((grid, chunk))
         for number, (part, chunks) in enumerate(zip(parts, touches, strict=True)):
             part[:, 0] -= number * step
             decode = view.level.cells.decoder(cells[number * step : (number + 1) * step], view.reduce)
-            yield Block(decode, part, chunks, [chunk for chunk in chunks if last[chunk] == number])
+            yield Block(decode, part, chunks, completes[number])
 
 
 def _pieces(number: int, grid: Grid) -> np.ndarray:

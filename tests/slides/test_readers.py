@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import openslide
@@ -57,19 +58,16 @@ def test_several_tilings_give_openslides_pixels_and_free_their_memory(slide):
 
 
 def test_each_stored_tile_is_decoded_once_whatever_the_tile_sizes(slide, monkeypatch):
-    blocks = list(plan_blocks(survey_slide(slide, None, TILINGS).grids))
-    decoded, decode = Counter(), simplejpeg.decode_jpeg
-
-    def counting(stream, **options):
-        decoded[bytes(stream)] += 1
-        return decode(stream, **options)
-
-    monkeypatch.setattr(simplejpeg, "decode_jpeg", counting)
+    grids = survey_slide(slide, None, TILINGS).grids
+    needed = np.zeros((12, 16), bool)
+    for x, y, width, height in np.concatenate([grid.boxes for grid in grids]):
+        needed[y // 256 : (y + height + 255) // 256, x // 256 : (x + width + 255) // 256] = True
+    decode, blocks = Mock(wraps=simplejpeg.decode_jpeg), list(plan_blocks(grids))
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", decode)
     for block in blocks:
         list(block.decode())
     assert len(blocks) > 1
-    assert len(decoded) > 128
-    assert set(decoded.values()) == {1}
+    assert decode.call_count == needed.sum()
 
 
 def test_a_script_needs_no_main_guard(slide, tmp_path):
