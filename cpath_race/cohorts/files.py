@@ -17,7 +17,7 @@ SLIDES = (
     *(".mrxs", ".bif", ".svslide", ".czi", ".avs", ".dcm", ".qptiff"),
     *(".isyntax", ".i2syntax", ".vsi", ".kfb", ".sdpc", ".nd2", ".lif"),
 )
-IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".dicom", ".npy", ".h5", ".hdf5")
+IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".dicom", ".npy", ".npz", ".h5", ".hdf5")
 _ENDINGS = SLIDES + IMAGES
 
 

@@ -2,31 +2,67 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 import openslide
 from PIL import Image
 
-from cpath_race.slides.slide import Decoder, Size
+from cpath_race.slides.refusals import check_limits
+from cpath_race.slides.slide import Decoder, Level, OpenFiles, Size, Slide
+
+_CELL = (512, 512)
+_FAINT = 3  # of 255, between two mean colours
+
+_handle = OpenFiles(openslide.OpenSlide)
 
 
-@lru_cache(maxsize=2)
-def handle(path: Path) -> openslide.OpenSlide:
-    return openslide.OpenSlide(path)
-
-
-def read_region(path: Path, level: int, corner: Size, size: Size) -> Image.Image | None:
-    """RGB pixels at a corner in the level's own frame, on the slide's background. None if damaged."""
-    slide = handle(path)
-    downsample = slide.level_downsamples[level]
-    try:
-        region = slide.read_region(
-            (round(corner[0] * downsample), round(corner[1] * downsample)), level, size
+def open_with_openslide(path: Path) -> Slide:
+    opened = _handle(path)
+    stated = opened.properties
+    levels = []
+    for number, size in enumerate(opened.level_dimensions):
+        width, height = (
+            int(stated.get(f"openslide.level[{number}].tile-{side}", 512)) for side in ("width", "height")
         )
+        check_limits(size, (width, height))
+        handy = all(128 <= side <= 2048 and side % 8 == 0 for side in (width, height))
+        cell = (width, height) if handy else _CELL
+        cells = OpenSlideCells(path, number, cell, ceil(size[0] / cell[0]))
+        levels.append(Level(size, opened.level_downsamples[number], cells))
+    x, y = stated.get("openslide.mpp-x"), stated.get("openslide.mpp-y")
+    origin = int(stated.get("openslide.bounds-x", 0)), int(stated.get("openslide.bounds-y", 0))
+    return Slide(tuple(levels), (float(x), float(y)) if x and y else None, origin)
+
+
+def stated(path: Path, name: str) -> str | None:
+    return _handle(path).properties.get(name)
+
+
+def agrees(path: Path, level: int, corner: Size, pixels: np.ndarray) -> bool | None:
+    """Whether OpenSlide sees these pixels at a corner in the level's own frame. None if it cannot say."""
+    slide = _handle(path)
+    (width, height), whole = slide.level_dimensions[level], slide.level_downsamples[level].is_integer()
+    pixels = pixels[: max(height - corner[1], 0), : max(width - corner[0], 0)]
+    theirs = _read(path, level, corner, (pixels.shape[1], pixels.shape[0])) if pixels.size else None
+    if theirs is None:
+        return None
+    if whole:
+        return np.array_equal(pixels, np.asarray(theirs))
+    # OpenSlide resamples such a level at a fractional position, so only the colours can be compared.
+    return np.allclose(pixels.mean((0, 1)), np.asarray(theirs).mean((0, 1)), atol=_FAINT)
+
+
+def _read(path: Path, level: int, corner: Size, size: Size) -> Image.Image | None:
+    """RGB pixels on the slide's background. None if damaged."""
+    slide = _handle(path)
+    x, y = (round(value * slide.level_downsamples[level]) for value in corner)
+    try:
+        region = slide.read_region((x, y), level, size)
     except openslide.OpenSlideError:
-        handle.cache_clear()  # one error spoils a handle for good
+        _handle.forget()  # one error spoils a handle for good
         return None
     picture = Image.new("RGB", size, "#" + slide.properties.get("openslide.background-color", "ffffff"))
     picture.paste(region, mask=region)
@@ -47,5 +83,5 @@ class OpenSlideCells:
     def _decode(self, numbers: np.ndarray, reduce: int) -> Iterator[np.ndarray | None]:
         for number in numbers.tolist():
             row, column = divmod(number, self.columns)
-            cell = read_region(self.path, self.level, (column * self.size[0], row * self.size[1]), self.size)
+            cell = _read(self.path, self.level, (column * self.size[0], row * self.size[1]), self.size)
             yield None if cell is None else np.asarray(cell.reduce(reduce))

@@ -40,20 +40,26 @@ class Grid:
         return np.round(boxes * self.view.downsample).astype(np.int32)
 
 
-def lay_grid(slide: Slide, mpp: tuple[float, float], tiling: Tiling, masks: Masks) -> Grid:
-    """Whole tiles that hold enough tissue and little pen."""
+def tile_geometry(slide: Slide, mpp: tuple[float, float], tiling: Tiling) -> tuple[View, Size]:
+    """The view to read, and a tile's size in it. No pixel is needed, so a refusal comes at once."""
     if max(mpp) > MAX_ENLARGEMENT * tiling.mpp:
         raise SlideError(
             f"Its scale, {max(mpp):.4g} µm/px, is too coarse for tiles at {tiling.mpp:g} µm/px. Ask for a "
-            "larger --mpp, or correct the scale with --slide-mpp."
+            "larger --mpp, or correct the scale with --slide-mpp or a slide_mpp column."
         )
     view = slide.view(tiling.mpp / max(mpp))
     width, height = (max(round(tiling.tile_size * tiling.mpp / (axis * view.downsample)), 1) for axis in mpp)
+    if (places := (view.size[0] // width) * (view.size[1] // height)) > 10 * MAX_TILES:
+        raise _too_many(places)
+    return view, (width, height)
+
+
+def lay_grid(view: View, tile: Size, masks: Masks) -> Grid:
+    """Whole tiles that hold enough tissue and little pen."""
+    width, height = tile
     columns, rows = view.size[0] // width, view.size[1] // height
-    if columns * rows > 50 * MAX_TILES:
-        raise _too_many(columns * rows)
     if not columns * rows:
-        return Grid(view, (width, height), np.empty((0, 2), int))
+        return Grid(view, tile, np.empty((0, 2), int))
 
     def share(mask: np.ndarray) -> np.ndarray:
         extent = (
@@ -63,10 +69,13 @@ def lay_grid(slide: Slide, mpp: tuple[float, float], tiling: Tiling, masks: Mask
         picture = Image.fromarray(mask.view(np.uint8) * np.uint8(255))
         return np.asarray(picture.resize((columns, rows), Image.Resampling.BOX, box=(0, 0, *extent)))
 
-    row, column = np.nonzero((share(masks.tissue) >= 255 * MIN_TISSUE) & (share(masks.pen) <= 255 * MAX_PEN))
+    chosen = share(masks.tissue) >= 255 * MIN_TISSUE
+    if masks.pen.any():
+        chosen &= share(masks.pen) <= 255 * MAX_PEN
+    row, column = np.nonzero(chosen)
     if len(row) > MAX_TILES:
         raise _too_many(len(row))
-    return Grid(view, (width, height), np.column_stack([column * width, row * height]))
+    return Grid(view, tile, np.column_stack([column * width, row * height]))
 
 
 def _too_many(tiles: int) -> SlideError:

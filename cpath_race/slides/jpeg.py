@@ -1,4 +1,4 @@
-"""The fast path: a TIFF's stored JPEG tiles go straight to libjpeg-turbo."""
+"""The fast path: a slide's stored JPEG tiles go straight to libjpeg-turbo."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 
-from cpath_race.slides.slide import WHITE, Decoder, Size, blank
+from cpath_race.slides.slide import Decoder, Size, white
 
 _SOI, _EOI = b"\xff\xd8", b"\xff\xd9"
 _ADOBE = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"
@@ -31,14 +31,29 @@ def without_colour_markers(stream: bytes) -> bytes:
     """A stream after its start marker, less the JFIF and Adobe segments that would outvote ours."""
     if not stream.startswith(_SOI):
         raise ValueError("not a JPEG stream")
-    kept, start, at = [], 2, 2
-    while at + 4 <= len(stream) and stream[at] == 0xFF and (marker := stream[at + 1]) != _SOS:
+    kept, start = [], 2
+    for at, end in _colour_markers(stream):
+        kept.append(stream[start:at])
+        start = end
+    return b"".join([*kept, stream[start:]])
+
+
+def marked_rgb(stream: bytes) -> bool | None:
+    """Whether the stream says that it is RGB rather than YCbCr; None if it does not say."""
+    segments = [stream[at + 4 : end] for at, end in _colour_markers(stream)]
+    if any(segment.startswith(b"JFIF") for segment in segments):
+        return False
+    return next((segment[11:12] == b"\0" for segment in segments if segment.startswith(b"Adobe")), None)
+
+
+def _colour_markers(stream: bytes) -> Iterator[tuple[int, int]]:
+    """Start and end of each JFIF and Adobe segment before the pixels."""
+    at, last = 2, len(stream) - 4
+    while at <= last and stream[at] == 0xFF and (marker := stream[at + 1]) != _SOS:
         end = at + 1 if marker == 0xFF else at + 2 + (stream[at + 2] << 8 | stream[at + 3])
         if marker in (_APP0, _APP14):
-            kept.append(stream[start:at])
-            start = end
+            yield at, end
         at = end
-    return b"".join([*kept, stream[start:]])
 
 
 def read_spans(path: Path, offsets: np.ndarray, lengths: np.ndarray) -> list[bytes]:
@@ -76,7 +91,7 @@ class JpegCells:
         room = 3 * width * height
         for stored in read_spans(self.path, self.offsets, self.lengths):
             if not stored:
-                yield blank((width, height), WHITE)
+                yield white((width, height))
                 continue
             try:
                 # Strict, as OpenSlide is: a lenient decoder fills a shortened tile with grey.

@@ -1,12 +1,14 @@
-"""A small picture of a whole slide, built one row of cells at a time."""
+"""A small picture of a whole slide, built from a bounded run of cells at a time."""
 
 import numpy as np
 from PIL import Image
 
-from cpath_race.slides.slide import WHITE, Slide, View, blank
+from cpath_race.slides.slide import Slide, View, white
 from cpath_race.slides.worker import heartbeat
 
 MAX_PIXELS = 4096 * 4096
+
+_RUN_PIXELS = 1 << 22  # stored pixels, which bounds the compressed bytes too
 
 
 def overview(slide: Slide, downsample: float) -> tuple[Image.Image, np.ndarray]:
@@ -15,29 +17,40 @@ def overview(slide: Slide, downsample: float) -> tuple[Image.Image, np.ndarray]:
     downsample = max(downsample, 1.0, (width * height / MAX_PIXELS) ** 0.5)
     size = max(round(width / downsample), 1), max(round(height / downsample), 1)
     view = slide.view(downsample, tolerance=1.25)
-    pixels, damaged = _read(view, size)
-    if damaged.any() and view.level is not slide.levels[0]:
-        pixels, damaged = _read(Slide(slide.levels[:1], slide.mpp).view(downsample), size)
-    return Image.fromarray(pixels), damaged
+    picture, damaged = _read(view, size)
+    if damaged.any() and (number := slide.levels.index(view.level)):
+        return overview(Slide(slide.levels[:number], slide.mpp), downsample)
+    return picture, damaged
 
 
-def _read(view: View, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def _read(view: View, size: tuple[int, int]) -> tuple[Image.Image, np.ndarray]:
     cells, (cell_width, cell_height), (columns, rows) = view.level.cells, view.cell_size, view.cell_grid
-    pixels = blank(size, WHITE).copy()
-    damaged = np.zeros(pixels.shape[:2], bool)
-    strip = np.empty((cell_height, columns * cell_width, 3), np.uint8)
-    across, down = size[0] / view.size[0], size[1] / view.size[1]
-    for row in range(rows):
-        height = min(cell_height, view.size[1] - row * cell_height)
-        top, bottom = round(row * cell_height * down), round((row * cell_height + height) * down)
-        if top == bottom:
-            continue
-        for column, cell in enumerate(cells.decoder(row * cells.columns + np.arange(columns), view.reduce)()):
-            left, right = column * cell_width, (column + 1) * cell_width
-            strip[:, left:right] = 255 if cell is None else cell
-            if cell is None:
-                damaged[top:bottom, round(left * across) : round(right * across)] = True
-            heartbeat()
-        picture = Image.fromarray(strip[:height, : view.size[0]])
-        pixels[top:bottom] = picture.resize((size[0], bottom - top), Image.Resampling.BOX)
-    return pixels, damaged
+    picture, damaged = Image.new("RGB", size, "white"), np.zeros(size[::-1], bool)
+    step, missing = (
+        min(max(_RUN_PIXELS // (cells.size[0] * cells.size[1]), 1), columns),
+        white(view.cell_size),
+    )
+    strip = np.empty((cell_height, step * cell_width, 3), np.uint8)
+    xs, ys = (
+        np.minimum(np.arange(count + 1) * side, view.size[axis])
+        for axis, (count, side) in enumerate([(columns, cell_width), (rows, cell_height)])
+    )
+    lefts, tops = (
+        np.round(edges * size[axis] / view.size[axis]).astype(int).tolist()
+        for axis, edges in enumerate([xs, ys])
+    )
+    for row in (row for row in range(rows) if tops[row] < tops[row + 1]):
+        for first in range(0, columns, step):
+            last, seen = min(first + step, columns), False
+            run = cells.decoder(row * cells.columns + np.arange(first, last), view.reduce)()
+            for at, cell in enumerate(run):
+                strip[:, at * cell_width : (at + 1) * cell_width] = missing if cell is None else cell
+                seen |= cell is not missing
+                if cell is None:
+                    damaged[tops[row] : tops[row + 1], lefts[first + at] : lefts[first + at + 1]] = True
+                heartbeat()
+            if seen and lefts[first] < lefts[last]:
+                part = Image.fromarray(strip[: ys[row + 1] - ys[row], : xs[last] - xs[first]])
+                shrunk = lefts[last] - lefts[first], tops[row + 1] - tops[row]
+                picture.paste(part.resize(shrunk, Image.Resampling.BOX), (lefts[first], tops[row]))
+    return picture, damaged

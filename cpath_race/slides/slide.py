@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import ceil
-from typing import Protocol, TypeAlias
+from pathlib import Path
+from typing import Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,13 +13,12 @@ from cpath_race.errors import SlideError
 
 Size: TypeAlias = tuple[int, int]
 """Width and height."""
-Colour: TypeAlias = tuple[int, int, int]
 Decoder: TypeAlias = Callable[[], Iterator[np.ndarray | None]]
 """A picklable call that yields cells as uint8 [height, width, 3], or None for a damaged one."""
 
-WHITE: Colour = (255, 255, 255)
+T = TypeVar("T")
+
 PLAUSIBLE_MPP = (0.05, 50.0)
-MAX_SIDE = 1_000_000
 
 
 class Cells(Protocol):
@@ -79,6 +79,7 @@ class Slide:
     """Microns a level-0 pixel, across and down, as the file states it."""
     origin: Size = (0, 0)
     """Level-0 corner of the scanned area, from which QuPath measures."""
+    warning: str | None = None
 
     @property
     def size(self) -> Size:
@@ -115,12 +116,23 @@ class Slide:
         return mpp
 
 
-def shrink(pixels: np.ndarray, reduce: int) -> np.ndarray:
-    """Average squares of ``reduce`` pixels a side, as a scaled JPEG decode does."""
-    from PIL import Image
+class OpenFiles(Generic[T]):
+    """Keeps what was made from the last few files, for as long as they do not change."""
 
-    return pixels if reduce == 1 else np.asarray(Image.fromarray(pixels).reduce(reduce))
+    def __init__(self, opener: Callable[[Path], T]) -> None:
+        self._open = lru_cache(maxsize=3)(lambda path, *_: opener(path))
+
+    def __call__(self, path: Path) -> T:
+        status = path.stat()
+        return self._open(path, status.st_mtime_ns, status.st_size)
+
+    def forget(self) -> None:
+        self._open.cache_clear()
 
 
-def blank(size: Size, colour: Colour) -> np.ndarray:
-    return np.broadcast_to(np.array(colour, np.uint8), (size[1], size[0], 3))
+@lru_cache(maxsize=4)
+def white(size: Size) -> np.ndarray:
+    """What stands for a cell that the file leaves out."""
+    cell = np.full((size[1], size[0], 3), 255, np.uint8)
+    cell.flags.writeable = False
+    return cell

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cpath_race.slides.grid import Grid, Tiling, lay_grid
+from cpath_race.slides.blur import blur_share
+from cpath_race.slides.grid import Grid, Tiling, lay_grid, tile_geometry
 from cpath_race.slides.opening import open_slide
+from cpath_race.slides.outlines import outline_mask, read_outlines
 from cpath_race.slides.overview import overview
 from cpath_race.slides.slide import Size
 from cpath_race.slides.tissue import OVERVIEW_MPP, Masks, find_tissue, is_dark_field
@@ -26,11 +28,13 @@ class Survey:
     pen: float
     """The share of tissue and pen together that is pen."""
     blur: float
+    """The share of sampled tiles that are out of focus."""
     dark_field: bool
     thumbnail: bytes
     grids: list[Grid]
     pictures: list[bytes]
     """For each grid, a JPEG of the mask and the tiles."""
+    warning: str | None = None
 
     def why_empty(self, grid: int) -> str:
         if self.dark_field:
@@ -44,6 +48,8 @@ def survey_slide(
 ) -> Survey:
     slide = open_slide(path)
     mpp = slide.scale(slide_mpp)
+    geometries = [tile_geometry(slide, mpp, tiling) for tiling in tilings]
+    polygons = read_outlines(outlines) if outlines else None
     picture, damaged = overview(slide, OVERVIEW_MPP / mpp[0])
     dark_field = is_dark_field(picture)
     if dark_field:
@@ -52,22 +58,25 @@ def survey_slide(
         masks = find_tissue(picture, mpp[0] * slide.size[0] / picture.width)
         # What cannot be seen may be tissue. Its tiles are tried, and then counted as damaged.
         masks = masks._replace(tissue=masks.tissue | damaged)
-    grids = [lay_grid(slide, mpp, tiling, masks) for tiling in tilings]
+    pen, tissue = np.count_nonzero(masks.pen), np.count_nonzero(masks.tissue)
+    if polygons:
+        masks = Masks(outline_mask(polygons, slide, picture.size), np.zeros_like(damaged))
+    grids = [lay_grid(view, tile, masks) for view, tile in geometries]
 
     if max(picture.size) < _SMALLEST_PICTURE / 2:
         picture, _ = overview(slide, max(slide.size) / _SMALLEST_PICTURE)
     picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE), Image.Resampling.BOX)
-    pen, tissue = int(masks.pen.sum()), int(masks.tissue.sum())
     return Survey(
         size=slide.size,
         origin=slide.origin,
         mpp=sum(mpp) / 2,
-        pen=pen / max(pen + tissue, 1),
-        blur=0.0,
-        dark_field=dark_field,
+        pen=float(pen / max(pen + tissue, 1)),
+        blur=blur_share(slide, max(mpp), max(grids, key=len).boxes),
+        dark_field=dark_field and not polygons,
         thumbnail=_jpeg(picture),
         grids=grids,
         pictures=[_jpeg(_mask_picture(picture, masks, grid.boxes / slide.size[0])) for grid in grids],
+        warning=slide.warning,
     )
 
 

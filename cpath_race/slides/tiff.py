@@ -1,103 +1,67 @@
-"""Cells of tiled TIFF pages, and slides that only tifffile can read (OME-TIFF pyramids, WebP)."""
+"""Tiled TIFF pages: what their headers claim, and their stored JPEG tiles."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Iterable
 from math import ceil
 from pathlib import Path
-from xml.etree import ElementTree
+from struct import unpack
 
 import numpy as np
 import tifffile
 
-from cpath_race.errors import SlideError
-from cpath_race.slides.jpeg import JpegCells, read_spans, stream_opening
-from cpath_race.slides.slide import WHITE, Cells, Decoder, Level, Size, Slide, blank, shrink
+from cpath_race.slides.jpeg import JpegCells, marked_rgb, read_spans, stream_opening
+from cpath_race.slides.refusals import check_limits, damaged
+from cpath_race.slides.slide import Size
 
-_RGB, _YCBCR, _JPEG = 2, 6, 7
-_MICRONS = {"µm": 1.0, "um": 1.0, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_MICRONS_A_UNIT = {2: 25_400, 3: 10_000}
+RGB, YCBCR, JPEG = 2, 6, 7
 
 
-def is_colour_tiled(page: tifffile.TiffPage) -> bool:
-    layout = (page.is_tiled, page.samplesperpixel, page.bitspersample, page.planarconfig)
-    return layout == (True, 3, 8, 1) and page.photometric in (_RGB, _YCBCR)
+def stored_size(page: tifffile.TiffPage) -> Size:
+    """With any padding, which the tiles' numbers count. Some versions of tifffile hide Philips' padding."""
+    return page.tags.valueof("ImageWidth"), page.tags.valueof("ImageLength")
 
 
-def jpeg_cells(path: Path, page: tifffile.TiffPage) -> JpegCells | None:
-    """The page's stored tiles, if the fast path can decode them."""
-    if not is_colour_tiled(page) or page.compression != _JPEG:
-        return None
-    columns, rows = ceil(page.imagewidth / page.tilewidth), ceil(page.imagelength / page.tilelength)
-    offsets, lengths = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)
-    if len(offsets) != columns * rows or (offsets + lengths).max() > path.stat().st_size:
-        raise SlideError("The file ends before its pixels do. Copy it again.")
-    opening = stream_opening(page.jpegtables, rgb=page.photometric == _RGB)
-    return JpegCells(path, (page.tilewidth, page.tilelength), columns, opening, offsets, lengths)
+def cell_grid(page: tifffile.TiffPage) -> Size:
+    width, height = stored_size(page)
+    return ceil(width / page.tilewidth), ceil(height / page.tilelength)
 
 
-def open_tiff(path: Path) -> Slide:
-    pages = pyramid(path)
-    if not all(is_colour_tiled(page) for page in pages):
-        raise SlideError(
-            "This TIFF is not a slide of tiled 8-bit colour. Convert it, for example with "
-            "`vips tiffsave IN OUT.tif --tile --pyramid --compression jpeg`."
-        )
-    levels = []
-    for number, page in enumerate(pages):
-        size, columns = (page.tilewidth, page.tilelength), ceil(page.imagewidth / page.tilewidth)
-        cells: Cells = jpeg_cells(path, page) or TiffCells(path, number, size, columns)
-        downsample = (pages[0].imagewidth / page.imagewidth + pages[0].imagelength / page.imagelength) / 2
-        levels.append(Level((page.imagewidth, page.imagelength), downsample, cells))
-    return Slide(tuple(levels), _ome_scale(pages[0]) if pages[0].is_ome else _tag_scale(pages[0]))
+def tiled_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
+    """Refused if the file ends before its last page."""
+    pages = [page for page in tiff.pages if isinstance(page, tifffile.TiffPage)]
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    if not pages or unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]:
+        raise damaged("it ends before its last image")
+    return [page for page in pages if page.is_tiled]
 
 
-@lru_cache(maxsize=2)
-def pyramid(path: Path) -> list[tifffile.TiffPage]:
-    with tifffile.TiffFile(path) as tiff:
-        pages = [level.keyframe for level in tiff.series[0].levels]
-        for page in pages:
-            _ = page.decode, page.jpegtables  # read now, while the file is open
-    return pages
+def spans(keyframe: tifffile.TiffPage, pages: Iterable[tifffile.TiffPage | tifffile.TiffFrame]) -> np.ndarray:
+    """Offsets and lengths, [2, planes, cells], of the pages of one level. A length of 0 is a missing cell."""
+    check_limits(stored_size(keyframe), (keyframe.tilewidth, keyframe.tilelength))
+    columns, rows = cell_grid(keyframe)
+    planes = keyframe.samplesperpixel if keyframe.planarconfig == 2 else 1
+    found = []
+    for page in pages:
+        if not len(page.dataoffsets) == len(page.databytecounts) == planes * columns * rows:
+            raise damaged("its list of tiles is incomplete")
+        found.append(np.array([page.dataoffsets, page.databytecounts], np.int64).reshape(2, planes, -1))
+    offsets, lengths = joined = np.concatenate(found, axis=1)
+    if joined.min() < 0 or (offsets + lengths)[lengths > 0].max(initial=0) > keyframe.parent.filehandle.size:
+        raise damaged("it ends before its pixels do")
+    return joined
 
 
-@dataclass(frozen=True)
-class TiffCells:
-    path: Path
-    level: int
-    size: Size
-    columns: int
-    reader = "tifffile"
-
-    def decoder(self, numbers: np.ndarray, reduce: int) -> Decoder:
-        return partial(self._decode, numbers, reduce)
-
-    def _decode(self, numbers: np.ndarray, reduce: int) -> Iterator[np.ndarray | None]:
-        page = pyramid(self.path)[self.level]
-        spans = np.array([(page.dataoffsets[number], page.databytecounts[number]) for number in numbers])
-        for number, stored in zip(numbers.tolist(), read_spans(self.path, *spans.T), strict=True):
-            try:
-                cell = page.decode(stored or None, number)[0]
-            except (RuntimeError, ValueError):  # each codec has its own subclass of these
-                yield None
-            else:
-                yield shrink(blank(self.size, WHITE) if cell is None else cell[0], reduce)
+def is_colour_jpeg(page: tifffile.TiffPage) -> bool:
+    layout = (page.compression, page.samplesperpixel, page.bitspersample, page.planarconfig)
+    return layout == (JPEG, 3, 8, 1) and page.photometric in (RGB, YCBCR)
 
 
-def _ome_scale(page: tifffile.TiffPage) -> tuple[float, float] | None:
-    pixels = ElementTree.fromstring(page.description).find(".//{*}Pixels")
-    if pixels is None or not {"PhysicalSizeX", "PhysicalSizeY"} <= pixels.attrib.keys():
-        return None
-    x, y = (
-        float(pixels.attrib[f"PhysicalSize{axis}"])
-        * _MICRONS.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 0)
-        for axis in "XY"
-    )
-    return x, y
+def jpeg_cells(path: Path, page: tifffile.TiffPage, stored: np.ndarray, rgb: bool) -> JpegCells:
+    opening = stream_opening(page.jpegtables, rgb)
+    return JpegCells(path, (page.tilewidth, page.tilelength), cell_grid(page)[0], opening, *stored[:, 0])
 
 
-def _tag_scale(page: tifffile.TiffPage) -> tuple[float, float] | None:
-    microns = _MICRONS_A_UNIT.get(page.resolutionunit)
-    if microns is None or "XResolution" not in page.tags or not all(page.resolution):
-        return None
-    return microns / page.resolution[0], microns / page.resolution[1]
+def streams_are_rgb(path: Path, page: tifffile.TiffPage, stored: np.ndarray) -> bool:
+    """The colour space by the tiles' own markers, or by the page's tag where they have none."""
+    offsets, lengths = stored[:, 0, [stored[1, 0].argmax()]]
+    marked = marked_rgb(read_spans(path, offsets, np.minimum(lengths, 4096))[0])
+    return page.photometric == RGB if marked is None else marked

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
+
+from cpath_race.slides.shapes import erode, grow, without_small
 
 OVERVIEW_MPP = 8.0
 
@@ -17,6 +18,7 @@ _GAP_UM = 56  # closed, so that the thin walls of fat cells join up
 _HOLE_UM2 = 200**2  # filled: fat cells and small vessels
 _SPECK_UM2 = 100**2
 _PEN_WIDTH_UM = 40
+_PATCH = 8  # overview pixels a side, over which glass is featureless
 
 
 class Masks(NamedTuple):
@@ -25,60 +27,71 @@ class Masks(NamedTuple):
 
 
 def find_tissue(picture: Image.Image, mpp: float) -> Masks:
-    glass = _glass_colour(np.asarray(picture)[::4, ::4].reshape(-1, 3))
-    balance = [min(round(level * 255 / white), 255) for white in glass for level in range(256)]
-    red, green, blue = (np.asarray(band, np.int16) for band in picture.point(balance).split())
+    balance = np.minimum(np.round(np.arange(256) * 255 / _glass_colour(picture)[:, None]), 255)
+    red, green, blue = map(np.asarray, picture.point(balance.astype(int).ravel().tolist()).split())
     brightest = np.maximum(np.maximum(red, green), blue)
     colour = brightest - np.minimum(np.minimum(red, green), blue)
 
-    black = (brightest < 70) & (colour < 22)  # melanin is as dark, but brown
-    green_ink = (green > red + 25) & (green > blue - 15)
-    blue_ink = (blue > red + 70) & (green > red - 10)
-    width = _odd(_PEN_WIDTH_UM / mpp)
-    pen = black | green_ink | blue_ink
+    pen, width = np.zeros(red.shape, bool), _odd(_PEN_WIDTH_UM / mpp)
+    suspect = (brightest < 100) | (green > red) | (blue // 2 > np.maximum(red, green))
+    pen[suspect] = _is_ink(*(band[suspect].astype(np.int16) for band in (red, green, blue)))
     if pen.any():
-        pen = _grow(~_grow(~pen, width), width + 2)  # strokes only, with their blurred edges
+        pen = grow(erode(pen, width), width + 2)  # strokes only, with their blurred edges
 
     gap = _odd(_GAP_UM / mpp)
-    tissue = (colour >= _FAINTEST_STAIN) & ~pen
-    tissue = ~_grow(~_grow(tissue, gap), gap)
-    tissue = ~_without_small(~tissue, _HOLE_UM2 / mpp**2) & ~pen
-    return Masks(_without_small(tissue, _SPECK_UM2 / mpp**2), pen)
+    tissue = erode(grow((colour >= _FAINTEST_STAIN) & ~pen, gap), gap)
+    tissue = ~without_small(~tissue, _HOLE_UM2 / mpp**2) & ~pen
+    return Masks(without_small(tissue, _SPECK_UM2 / mpp**2), pen)
 
 
 def is_dark_field(picture: Image.Image) -> bool:
     """True of a fluorescence scan: mostly black, and with no light behind the rest."""
-    darkest = np.asarray(picture)[::2, ::2].min(axis=2)
-    return bool(np.median(darkest) < 25 and np.mean(darkest > 80) < 0.002)
+    sample = _sample(picture)
+    darkest = sample.min(axis=0)
+    scanned = darkest[darkest < 255]  # pure white is where the file has no pixels
+    return bool(
+        len(scanned) > 0.02 * len(darkest) and np.median(scanned) < 25 and np.mean(scanned > 80) < 0.01
+    )
 
 
-def _glass_colour(sample: np.ndarray) -> np.ndarray:
-    """The typical bright, nearly neutral pixel. Pure white is a scanner's filling, not its glass."""
-    darkest, brightest = sample.min(axis=1), sample.max(axis=1)
-    neutral = (darkest > 170) & (brightest - darkest < 20)
-    # Stain absorbs green most, and a lamp's tint seldom does.
-    unstained = sample[:, 1] + 4.0 >= np.minimum(sample[:, 0], sample[:, 2])
-    glass = sample[neutral & unstained & (darkest < 254)]
-    return np.median(glass, axis=0) if len(glass) > 0.01 * len(sample) else np.full(3, 255.0)
+def _is_ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:
+    """Melanin is as dark as black ink, but warm. Haematoxylin is blue, but absorbs green as much as red."""
+    brightest, darkest = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    black = (brightest < 100) & (brightest - darkest < 20) & (red < blue + 8)
+    green_ink = (green > red + 25) & (green > blue - 15)
+    blue_ink = ((green > red + 8) & (blue > red + red // 4 + 45)) | (blue > np.maximum(red, green) + 120)
+    return black | green_ink | blue_ink
+
+
+def _glass_colour(picture: Image.Image) -> np.ndarray:
+    """The typical bright, featureless patch. Pure white is a scanner's filling, not its glass."""
+    patches = _patches(picture)
+    if not patches.size:
+        return np.full(3, 255.0)
+    red, green, blue = colours = patches.mean(axis=2)
+    flat, darkest, tint = np.ptp(patches[1], axis=1) <= 8, colours.min(axis=0), np.ptp(colours, axis=0)
+    bright = flat & (darkest > 150) & (darkest < 254)
+    # Stain absorbs green most, and a lamp or an aged mountant seldom does.
+    unstained = green + 4 >= np.minimum(red, blue)
+    choices = [bright & unstained & (tint < 20), bright & unstained & (tint < 50)]
+    if np.mean(darkest >= 254) < 0.01:  # beside white glass, faint pink is tissue
+        choices.append(bright & (tint < 16))
+    glass = next((choice for choice in choices if choice.mean() > 0.01), None)
+    return np.full(3, 255.0) if glass is None else np.median(colours[:, glass], axis=1)
+
+
+def _patches(picture: Image.Image) -> np.ndarray:
+    """Evenly spread squares, [3, squares, pixels]."""
+    step = max(max(picture.size) // 64, _PATCH)
+    xs, ys = (np.arange(0, side - _PATCH + 1, step)[:, None] + np.arange(_PATCH) for side in picture.size)
+    squares = np.asarray(picture)[ys[:, None, :, None], xs[None, :, None, :]]
+    return squares.reshape(-1, _PATCH**2, 3).transpose(2, 0, 1)
+
+
+def _sample(picture: Image.Image) -> np.ndarray:
+    size = min(picture.width, 256), min(picture.height, 256)
+    return np.stack(picture.resize(size, Image.Resampling.NEAREST).split()).reshape(3, -1)
 
 
 def _odd(pixels: float) -> int:
     return 2 * int(pixels / 2) + 1
-
-
-def _grow(mask: np.ndarray, width: int) -> np.ndarray:
-    """Dilate by a square. Shifted copies are ten times as fast as SciPy's general filters."""
-    for _ in range(2):
-        grown = mask.copy(order="K")
-        for shift in range(1, width // 2 + 1):
-            grown[shift:] |= mask[:-shift]
-            grown[:-shift] |= mask[shift:]
-        mask = grown.T
-    return mask
-
-
-def _without_small(mask: np.ndarray, area: float) -> np.ndarray:
-    pieces, _ = ndimage.label(mask)
-    large = np.bincount(pieces.ravel()) >= area
-    large[0] = False
-    return large[pieces]

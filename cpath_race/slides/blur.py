@@ -1,0 +1,56 @@
+"""How much of a slide's tissue is out of focus, judged from a few of its cells."""
+
+import numpy as np
+from PIL import Image
+
+from cpath_race.slides.slide import Slide
+from cpath_race.slides.worker import heartbeat
+
+SAMPLES = 32
+SHARP = 0.42
+"""The least ``sharpness`` of tissue in focus."""
+
+_MPP = 1.0
+_SIDE = 112
+_LAG = 4
+_LEAST_CONTRAST = 3.0
+
+
+def blur_share(slide: Slide, mpp: float, boxes: np.ndarray) -> float:
+    """The share of evenly spread tiles, given as level-0 boxes, that are blurred."""
+    if not len(boxes):
+        return 0.0
+    view = slide.view(_MPP / mpp)
+    scale = max(_MPP / (mpp * view.downsample), 1.0)
+    chosen = boxes[np.linspace(0, len(boxes) - 1, min(SAMPLES, len(boxes))).round().astype(int)]
+    centres = ((chosen[:, :2] + chosen[:, 2:] / 2) / view.downsample).astype(int)
+    places, within = np.divmod(np.minimum(centres, np.array(view.size) - 1), view.cell_size)
+    extents = np.minimum(view.cell_size, view.size - places * view.cell_size)
+    sides = np.minimum(round(_SIDE * scale), extents)
+    corners = np.clip(within - sides // 2, 0, extents - sides)
+    numbers, which = np.unique(places[:, 1] * view.level.cells.columns + places[:, 0], return_inverse=True)
+    found = []
+    for position, cell in enumerate(view.level.cells.decoder(numbers, view.reduce)()):
+        heartbeat()
+        for x, y, width, height in np.hstack([corners, sides])[which == position].tolist():
+            if cell is not None and min(width, height) > 4 * _LAG * scale:
+                green = Image.fromarray(cell[y : y + height, x : x + width, 1])
+                size = round(width / scale), round(height / scale)
+                found.append(sharpness(np.asarray(green.resize(size, Image.Resampling.LANCZOS))))
+    judged = [value < SHARP for value in found if value is not None]
+    return sum(judged) / max(len(judged), 1)
+
+
+def sharpness(grey: np.ndarray) -> float | None:
+    """Contrast between neighbours over contrast four pixels apart; None where there is nothing to see.
+
+    It is a quarter for a smooth picture and 1 for noise, however strong the stain.
+    """
+    values = grey.astype(np.float32)
+    near, far = (
+        np.sqrt(
+            np.mean((values[lag:] - values[:-lag]) ** 2) + np.mean((values[:, lag:] - values[:, :-lag]) ** 2)
+        )
+        for lag in (1, _LAG)
+    )
+    return float(near / far) if far >= _LEAST_CONTRAST else None

@@ -1,0 +1,106 @@
+"""A DICOM series' stored JPEG frames, and its levels' true downsamples."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+from struct import unpack
+from typing import BinaryIO
+
+import numpy as np
+import pydicom
+from pydicom.filereader import read_partial
+
+from cpath_race.slides.jpeg import JpegCells, stream_opening
+from cpath_race.slides.refusals import damaged
+from cpath_race.slides.slide import Level, Size
+
+_ITEM, _END = 0xE000FFFE, 0xE0DDFFFE
+
+
+def stored_levels(path: Path, series: str | None) -> dict[Size, tuple[float | None, JpegCells | None]]:
+    """By level size: the pixel spacing, and the frames where the fast path can decode them."""
+    levels = {}
+    for file, header in _volumes(path.parent, series):
+        try:
+            spacing = float(header.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing[1])
+        except (AttributeError, IndexError, TypeError):
+            spacing = None
+        size = int(header.TotalPixelMatrixColumns), int(header.TotalPixelMatrixRows)
+        levels[size] = spacing, _jpeg_cells(file, header, size)
+    return levels
+
+
+def without_padding(level: Level, first: Level, spacings: tuple[float | None, float | None]) -> Level:
+    """Philips pads each level to whole tiles, so the ratio of two levels' sizes is not their downsample."""
+    if not (spacings[0] and spacings[1]):
+        return level
+    ratio = spacings[0] / spacings[1]
+    if abs(ratio / (downsample := max(round(ratio), 1)) - 1) > 0.001:
+        return level
+    width, height = (max(side // downsample, 1) for side in first.size)
+    if all(
+        0 <= stored - true <= max(true, 2048)
+        for stored, true in zip(level.size, (width, height), strict=True)
+    ):
+        return replace(level, size=(width, height), downsample=float(downsample))
+    return level
+
+
+def _volumes(folder: Path, series: str | None) -> Iterator[tuple[Path, pydicom.Dataset]]:
+    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() == ".dcm"):
+        try:
+            with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+                if read_partial(file, lambda tag, *_: tag > 0x0020000E).SeriesInstanceUID != series:
+                    continue
+                file.seek(0)
+                header = read_partial(file, lambda tag, *_: tag >= 0x52009230)
+                if "VOLUME" not in header.ImageType:
+                    continue
+        except Exception:  # a broken neighbour is no part of this slide, for OpenSlide either
+            continue
+        yield path, header
+
+
+def _jpeg_cells(path: Path, header: pydicom.Dataset, size: Size) -> JpegCells | None:
+    """Sparse levels, and those spread over several files, are left to OpenSlide."""
+    if header.get("DimensionOrganizationType") != "TILED_FULL" or "ConcatenationUID" in header:
+        return None
+    if header.file_meta.TransferSyntaxUID != pydicom.uid.JPEGBaseline8Bit:
+        return None
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        pydicom.dcmread(file, stop_before_pixels=True, specific_tags=["Rows"])
+        offsets, lengths = _fragments(file)
+    cell = int(header.Columns), int(header.Rows)
+    columns, rows = ceil(size[0] / cell[0]), ceil(size[1] / cell[1])
+    if len(offsets) != columns * rows:  # frames in several fragments
+        return None
+    opening = stream_opening(None, rgb=header.PhotometricInterpretation == "RGB")
+    return JpegCells(path, cell, columns, opening, offsets, lengths)
+
+
+def _fragments(file: BinaryIO) -> np.ndarray:
+    """Offsets and lengths of the pixel data's items. A table of offsets spares a read for each."""
+    descriptor, at = file.fileno(), file.tell() + 12
+
+    def item(at: int) -> tuple[int, int]:
+        if len(head := os.pread(descriptor, 8, at)) < 8:
+            raise damaged("it ends before its pixels do")
+        return unpack("<II", head)
+
+    table = item(at)[1]
+    starts = (
+        at + 8 + table + np.frombuffer(os.pread(descriptor, min(table, 1 << 26), at + 8), "<u4").astype(int)
+    )
+    if not len(starts) or (np.diff(starts) <= 8).any():
+        starts = np.array([at + 8 + table])
+    found, at = starts[:-1].tolist(), int(starts[-1])
+    while (head := item(at))[0] == _ITEM:
+        found.append(at)
+        at += 8 + head[1]
+    if head[0] != _END:
+        raise damaged("its list of frames is broken")
+    edges = np.array([*found, at], np.int64)
+    return np.array([edges[:-1] + 8, np.diff(edges) - 8])
