@@ -7,7 +7,7 @@ from cpath_race.slides.slide import Slide
 from cpath_race.slides.worker import heartbeat
 
 SAMPLES = 32
-SHARP = 0.42
+SHARP = 0.35
 """The least ``sharpness`` of tissue in focus."""
 
 _MPP = 1.0

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from cpath_race.errors import SlideError
 from cpath_race.slides.blur import blur_share
 from cpath_race.slides.grid import Grid, Tiling, lay_grid, tile_geometry
 from cpath_race.slides.opening import open_slide
@@ -78,6 +79,16 @@ def survey_slide(
         pictures=[_jpeg(_mask_picture(picture, masks, grid.boxes / slide.size[0])) for grid in grids],
         warning=slide.warning,
     )
+
+
+def picture_slide(path: Path, slide_mpp: float | None) -> tuple[bytes, Size, Size, float | None]:
+    """A thumbnail, size, origin and scale, for a slide whose tiles another tool has cut."""
+    slide = open_slide(path)
+    try:
+        mpp = sum(slide.scale(slide_mpp)) / 2
+    except SlideError:
+        mpp = None
+    return _jpeg(overview(slide, max(slide.size) / _THUMBNAIL_SIDE)[0]), slide.size, slide.origin, mpp
 
 
 def _mask_picture(thumbnail: Image.Image, masks: Masks, boxes: np.ndarray) -> Image.Image:

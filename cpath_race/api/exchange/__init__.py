@@ -1,0 +1,1 @@
+"""Features to and from other tools. ``docs/importing.md`` gives the layouts."""

@@ -1,0 +1,133 @@
+"""``store import``: features that another tool made, as a set in a store."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from cpath_race.api.arguments import with_scale
+from cpath_race.api.exchange.arrays import as_features
+from cpath_race.api.exchange.finding import companion, feature_files
+from cpath_race.api.exchange.layouts import Foreign, read_slide
+from cpath_race.api.exchange.matrices import read_matrix
+from cpath_race.artifacts import file_digest, key
+from cpath_race.cohorts import Source, gather
+from cpath_race.errors import InputError, SlideError, counted
+from cpath_race.features import Backdrop, Bag, Entry, FeatureStore, Recipe, create_store
+from cpath_race.progress import log, progress
+from cpath_race.slides.readers import Readers
+from cpath_race.slides.survey import picture_slide
+
+_PACKED_SLIDES = 4096
+
+
+@dataclass
+class Imported:
+    store: FeatureStore
+    added: int = 0
+    unchanged: int = 0
+    withdrawn: int = 0
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def wants(self, id: str, digest: str) -> bool:
+        if self.store.index.removals.covers(id):
+            self.withdrawn += 1
+        elif self.store.digest(id) == digest and not self.store.index.places[id][0].fault():
+            self.unchanged += 1
+        else:
+            return True
+        return False
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        self.store.add(entries)
+        self.added += len(entries)
+
+    def fail(self, id: str, error: SlideError) -> None:
+        self.failed[id] = str(error)
+        log.warning("%s: %s", id, error)
+
+
+def import_matrix(path: Path, ids: Path | None, store: Path, encoder: str | None) -> Imported:
+    count, width, bags = read_matrix(path, ids)
+    result = Imported(
+        create_store(store, _recipe(Foreign(np.empty((0, width)), {"imported_from": "NumPy"}), encoder))
+    )
+    with progress("Importing", count) as advance:
+        while batch := list(islice(bags, _PACKED_SLIDES)):
+            entries = []
+            for id, rows in batch:
+                try:
+                    features = as_features(rows)
+                except SlideError as error:
+                    result.fail(id, error)
+                    continue
+                if result.wants(id, digest := hashlib.sha256(features.tobytes()).hexdigest()[:24]):
+                    entries.append(Entry(Bag(features, Foreign(features).boxes(None), id=id), digest))
+            result.add(entries)
+            advance(len(batch))
+    return result
+
+
+def import_files(
+    inputs: Sequence[Path], store: Path, encoder: str | None, slides: Sequence[Path], slide_mpp: float | None
+) -> Imported:
+    """A file for each slide. ``slides`` lead to the slides themselves, for their pictures and scales."""
+    files = feature_files(inputs)
+    known = {source.id: source for source in gather(slides)[1]} if slides else {}
+    sources = with_scale([known.get(id, Source(id, None)) for id in files], slide_mpp)
+    result, in_microns = Imported(create_store(store, _recipe(_first_readable(files), encoder))), 0
+    with Readers(1) as readers, progress("Importing", len(files)) as advance:
+        for source, path in zip(sources, files.values(), strict=True):
+            try:
+                parts = [file_digest(file) for file in (path, companion(path), source.path) if file]
+                if result.wants(source.id, digest := key(parts, source.mpp)):
+                    bag, facts = _bag(source, read_slide(path), result.store.recipe, encoder, readers)
+                    in_microns += facts["box_unit"] == "um"
+                    result.add([Entry(bag, digest, facts)])
+            except SlideError as error:
+                result.fail(source.id, error)
+            except (PermissionError, FileNotFoundError) as error:
+                result.fail(source.id, SlideError(f"Cannot use {error.filename}: {error.strerror}."))
+            advance(1)
+    if in_microns:
+        log.warning(
+            "The boxes of %s stay in microns. To lay maps over the slides, import again with --slides or "
+            "--slide-mpp.",
+            counted(in_microns, "slide"),
+        )
+    return result
+
+
+def _bag(
+    source: Source, foreign: Foreign, recipe: Recipe, encoder: str | None, readers: Readers
+) -> tuple[Bag, dict[str, str | float | None]]:
+    name = encoder or foreign.recipe.get("encoder") or recipe.encoder
+    if len(foreign.features) and (differences := _recipe(foreign, name).differences(recipe)):
+        raise SlideError(f"It was made another way than the rest: its {differences}. Import it separately.")
+    backdrop = (
+        Backdrop(*readers.submit(picture_slide, source.path, source.mpp).result()) if source.path else None
+    )
+    mpp = backdrop.mpp if backdrop else source.mpp
+    bag = Bag(foreign.features.reshape(-1, recipe.width), foreign.boxes(mpp), id=source.id, backdrop=backdrop)
+    unit = None if foreign.corners is None else "um" if foreign.in_microns and not mpp else "px"
+    return bag, {"box_unit": unit, "mpp": mpp, "note": None if len(bag) else "no tissue"}
+
+
+def _recipe(foreign: Foreign, encoder: str | None) -> Recipe:
+    if not (name := encoder or foreign.recipe.get("encoder")):
+        raise InputError("These features do not say which encoder made them. Name it with --encoder.")
+    return Recipe(**foreign.recipe | {"encoder": str(name), "width": foreign.features.shape[1]})
+
+
+def _first_readable(files: dict[str, Path]) -> Foreign:
+    problems = []
+    for path in files.values():
+        try:
+            if len((foreign := read_slide(path)).features):
+                return foreign
+        except SlideError as error:
+            problems.append(f" {path}: {error}")
+    raise InputError(f"None of the files has features to import.{''.join(problems[:1])}")
