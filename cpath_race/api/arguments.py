@@ -22,7 +22,9 @@ def validated(model: type[M], **values: Any) -> M:
         return model(**{name: value for name, value in values.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        name = str(problem["loc"][0]) if problem["loc"] else "A setting"
+        if not problem["loc"]:
+            raise InputError(f"{problem['msg'].removeprefix('Value error, ')}.") from None
+        name = str(problem["loc"][0])
         if problem["type"] == "extra_forbidden":
             raise InputError(
                 f"There is no setting {name!r}. {suggestion(name, model.model_fields)}"

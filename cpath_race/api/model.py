@@ -15,15 +15,20 @@ from cpath_race.cohorts.tables import TABLES
 from cpath_race.errors import InputError, SlideError, listing
 from cpath_race.explain.attention import Attention, attend
 from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
-from cpath_race.inference.encoding import Job, Target, encode_slides
+from cpath_race.inference.encoding import encode_slides
+from cpath_race.inference.jobs import Job, Target
 from cpath_race.inference.scoring import score_slides, score_tiles
-from cpath_race.inference.targets import target_for
+from cpath_race.inference.targets import endings_for, target_for
 from cpath_race.models.classifier import Classifier, load_classifier
 from cpath_race.models.devices import choose_device
+from cpath_race.models.end_to_end import EndToEnd
 from cpath_race.models.loading import EncoderLike
+from cpath_race.models.tuned import tuned_folder
 from cpath_race.progress import log, progress
 from cpath_race.slides.readers import Readers
 from cpath_race.stats.predictions import prediction_table
+from cpath_race.training.bags import bag_table
+from cpath_race.training.seen import marked, tuning_split
 
 
 class Model:
@@ -58,18 +63,42 @@ class Model:
         """A row for each slide, from ``store`` where it has the slide and from the file otherwise.
 
         With no inputs, every slide of the store is scored. A slide that fails has no row, and the
-        table's ``attrs["failed"]`` says why.
+        table's ``attrs["failed"]`` says why. A model that was trained on bags of images gives a row a bag.
         """
         stored = self._open(store)
         columns = Columns(slide_column, id_column, patient_column, slide_root)
         known, sources = self._gather(inputs, stored, columns, slide_mpp)
-        held = [source.id for source in sources if _holds(stored, source)]
+        known = marked(known, tuning_split(self.recipe, self._weights), self.recipe.encoder)
+        return self._predict(known, sources, stored)
+
+    def _predict(
+        self, known: pd.DataFrame, sources: Sequence[Source], store: FeatureStore | None
+    ) -> pd.DataFrame:
         scores, failed = {}, dict[str, str]()
-        if stored is not None:
-            scores = dict(zip(held, score_slides(self._classifier, stored, held), strict=True))
-        for _, bag in self._bags([source for source in sources if source.id not in scores], stored, failed):
-            scores[bag.id] = score_tiles(self._classifier, bag.features).probabilities
-        known = known[known["slide"].isin(scores.keys())]
+        held = [source.id for source in sources if _holds(store, source)]
+        if column := self._classifier.card.training.get("bag"):
+            bag_table(known, column)  # refuses before any work
+            features = {}
+            if store is not None and held:
+                features = dict(
+                    zip(held, np.split(store.stacked(held), store.lengths(held).cumsum()[:-1]), strict=True)
+                )
+            for _, bag in self._bags(
+                [source for source in sources if source.id not in features], store, failed
+            ):
+                features[bag.id] = bag.features
+            known, members = bag_table(known[known["slide"].isin(features.keys())], column)
+            for id, images in members.items():
+                rows = np.concatenate([features[image] for image in images])
+                scores[id] = score_tiles(self._classifier, rows).probabilities
+        else:
+            if store is not None:
+                scores = dict(zip(held, score_slides(self._classifier, store, held), strict=True))
+            for _, bag in self._bags(
+                [source for source in sources if source.id not in scores], store, failed
+            ):
+                scores[bag.id] = score_tiles(self._classifier, bag.features).probabilities
+            known = known[known["slide"].isin(scores.keys())]
         probabilities = np.array([scores[id] for id in known["slide"]]).reshape(-1, len(self.classes))
         table = prediction_table(known, probabilities, self.classes)
         table.attrs["failed"] = failed
@@ -79,6 +108,7 @@ class Model:
         self, slide: StrPath | Bag, store: StoreLike | None = None, *, slide_mpp: float | None = None
     ) -> Attention:
         """Where the model looks in one slide: a file, a ``Bag``, or an id in ``store``."""
+        self._check_tiled()
         if isinstance(slide, Bag):
             self._check(slide.recipe or self.recipe.model_copy(update={"width": slide.features.shape[1]}))
             return attend(self._classifier, slide)
@@ -97,6 +127,7 @@ class Model:
         slide_mpp: float | None,
         failed: dict[str, str],
     ) -> Iterator[Attention]:
+        self._check_tiled()
         stored = self._open(store)
         _, sources = self._gather(inputs, stored, columns, slide_mpp)
         for source, bag in self._bags(sources, stored, failed):
@@ -105,6 +136,18 @@ class Model:
     @cached_property
     def _target(self) -> Target:
         return target_for(self.recipe, self._encoder, self._weights, str(self._classifier.device))
+
+    @cached_property
+    def _from_pixels(self) -> EndToEnd:
+        """Each member's logits as a differentiable function of tiles, which ``_target.preparation`` reads."""
+        return EndToEnd(self._target.runner.encoder, self._classifier)
+
+    def _check_tiled(self) -> None:
+        if self.recipe.modality != "slide":
+            raise InputError(
+                f"This model reads each {self.recipe.modality} as one tile, and attention over one tile is always 1. "
+                "Where it looks within an image is a question for saliency, which works from pixels."
+            )
 
     def _check(self, recipe: Recipe) -> None:
         if differences := self.recipe.differences(recipe):
@@ -124,7 +167,7 @@ class Model:
     ) -> tuple[pd.DataFrame, list[Source]]:
         if inputs is None:
             inputs = list(store or ())
-        known, sources = gather(inputs, columns, stored=store or ())
+        known, sources = gather(inputs, columns, endings_for(self.recipe.modality), store or ())
         return known, with_scale(sources, slide_mpp)
 
     def _bags(
@@ -183,8 +226,9 @@ def load_model(
     weights: StrPath | None = None,
     device: str | None = None,
 ) -> Model:
-    """Load what ``train`` saved. The encoder is loaded when pixels are first read.
+    """Load what ``train`` or ``finetune`` saved. The encoder is loaded when pixels are first read.
 
     ``weights`` is the encoder's checkpoint, if it has moved; ``encoder`` is your own module, if it was one.
     """
+    weights = weights or tuned_folder(path)
     return Model(load_classifier(Path(path)).to(choose_device(device)), encoder, weights)

@@ -6,22 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from torch import nn
 
 from cpath_race.api.arguments import several, validated
 from cpath_race.api.model import Model
+from cpath_race.api.results import check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
 from cpath_race.cohorts import Columns, Table, read_cohort, write_table
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.features import StoreLike, open_store
 from cpath_race.models.classifier import Card
 from cpath_race.models.loading import EncoderLike, encoder_name
+from cpath_race.models.tuned import tuned_folder
 from cpath_race.progress import log
-from cpath_race.reports.page import write_report
-from cpath_race.reports.performance import performance_report
-from cpath_race.stats.bootstrap import DRAWS
-from cpath_race.stats.performance import performance
-from cpath_race.stats.predictions import Predictions
-from cpath_race.stats.results import results_table
+from cpath_race.training.bags import remember_bag
+from cpath_race.training.seen import SPLIT, sides
 from cpath_race.training.settings import Settings
 from cpath_race.training.task import Task, describe_left_out, make_task
 
@@ -37,6 +36,9 @@ def train(
     folds: int | None = None,
     keep_together: str | None = None,
     keep_split: StrPath | None = None,
+    bag: str | None = None,
+    uncertain: str = "drop",
+    blank: str | None = None,
     device: str | None = None,
     slide_column: str | None = None,
     id_column: str | None = None,
@@ -47,16 +49,22 @@ def train(
 
     ``out`` receives the model, its split, held-out predictions, results and report. ``settings`` are
     ``epochs`` and the others that ``docs/training.md`` lists. With ``folds`` every patient is held out
-    once, and the saved model is trained on them all.
+    once, and the saved model is trained on them all. Slides that share a value of the column ``bag`` form
+    one bag. ``uncertain`` and ``blank`` say what labels of -1 and empty cells mean.
     """
     chosen = validated(Settings, seeds=None if seed is None else several(seed), **settings)
     features = open_store(store, None if encoder is None else encoder_name(encoder))
     table = read_cohort(cohort, Columns(slide_column, id_column, patient_column))
-    task = make_task(table, features, label, _saved_split(keep_split))
+    task = make_task(table, features, label, _saved_split(keep_split), uncertain, blank)
+    task = task.bagged(bag) if bag else task
     if folds is not None or keep_together:
         task = _folded(task, 3 if folds is None else folds, keep_together)
     else:
-        _check_split(task)
+        check_split(task.table, task.label, "add patients, or use --folds")
+    if tuned_folder(out):
+        raise InputError(
+            f"{out} holds a fine-tuned encoder, whose split would be lost. Choose another folder."
+        )
     folder = None if out is None else output_folder(out)
     notes = describe_left_out(task.left_out)
     for note in notes:
@@ -66,38 +74,24 @@ def train(
     if folds is not None or keep_together:
         scored["cross-validation"] = task.side("train").out_of_fold(lambda part: part.fit(chosen, device))
     classifier = task.side("train").fit(chosen, device)
+    remember_bag(classifier, bag)
     for split in ("val", "test"):
         if (held_out.table["split"] == split).any():
             scored = {split: held_out.side(split).predict(classifier, task.classes)} | scored
 
-    model = Model(classifier, None if isinstance(encoder, str) else encoder)
-    predictions = {name: Predictions.from_table(t, task.label, task.classes) for name, t in scored.items()}
-    model.predictions = pd.concat(scored.values(), ignore_index=True)
-    model.results = results_table(
-        ({"condition": name} | row for name, part in predictions.items() for row in performance(part)),
-        analysis="performance",
-        label=task.label,
-        encoder=features.recipe.encoder,
-    )
+    model = Model(classifier, encoder if isinstance(encoder, nn.Module) else None)
     if folder:
         classifier.save(folder)
-        write_table(task.table.filter(["slide", "patient", "split", "fold"]), folder / "split.csv")
-        write_table(model.predictions, folder / "predictions.csv")
-        methods = _methods(classifier.card, task, keep_together)
-        report = performance_report(
-            model.results, next(iter(predictions.values())), task.table, notes, methods
-        )
-        write_report(folder, report, model.results)
+        write_table(task.table.filter(["slide", "patient", "split", "fold"]), folder / SPLIT)
+    publish(model, scored, task.table, notes, _methods(classifier.card, task, keep_together), folder)
     return model
 
 
 def _saved_split(path: StrPath | None) -> dict[str, str] | None:
     if path is None:
         return None
-    saved = read_cohort(Path(path, "split.csv") if Path(path).is_dir() else path)
-    return {
-        patient: side for patient, side in zip(saved.patients, saved.column("split"), strict=True) if side
-    }
+    saved = read_cohort(Path(path, SPLIT) if Path(path).is_dir() else path)
+    return sides(pd.DataFrame({"patient": saved.patients, "split": saved.column("split")}))
 
 
 def _folded(task: Task, folds: int, together: str | None) -> Task:
@@ -107,16 +101,6 @@ def _folded(task: Task, folds: int, together: str | None) -> Task:
     return replace(task, table=pd.concat([pool.astype({"fold": "Int64"}), task.table[test]]))
 
 
-def _check_split(task: Task) -> None:
-    task.side("train").check_classes("The training split")
-    if task.side("val", "test").table.empty:
-        raise InputError("No slide is held out. Mark some val or test, add patients, or use --folds.")
-    if unseen := set(task.classes) - set(task.side("train").classes):
-        log.warning(
-            "No training slide has the class %s, so the model cannot predict it.", listing(sorted(unseen))
-        )
-
-
 def _methods(card: Card, task: Task, together: str | None) -> list[str]:
     done = card.training
     methods = [
@@ -124,8 +108,6 @@ def _methods(card: Card, task: Task, together: str | None) -> list[str]:
         f"each class was trained on {counted(done['slides'], 'slide')} for {counted(done['epochs'], 'epoch')}, "
         f"{done['batch_size']} a step, with class weights. Probabilities are averaged over "
         f"{counted(len(card.seeds), 'seed')} ({listing(card.seeds)}). No held-out slide chose a checkpoint.",
-        f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap draws of patients, each with all of "
-        "their slides.",
     ]
     if "fold" in task.table:
         whole = f"each {together} and patient" if together else "each patient"

@@ -10,6 +10,7 @@ import numpy as np
 from cpath_race.features import Backdrop, Bag, Entry
 from cpath_race.inference.images import encode_images
 from cpath_race.inference.jobs import Encoded, Job, Target, not_finite
+from cpath_race.progress import log
 from cpath_race.slides.readers import Readers
 from cpath_race.slides.stream import Reading, Tiles, stream_tiles
 
@@ -48,6 +49,8 @@ class _Slide:
         id, seconds = self.reading.id, time.monotonic() - self.reading.started
         if self.reading.error:
             return Encoded(id, error=self.reading.error, seconds=seconds)
+        if warning := self.reading.survey.warning:
+            log.warning("%s: %s", id, warning)
         entries = {target: self._entry(target) for target in self.features}
         for target, entry in entries.items():
             if not np.isfinite(entry.bag.features).all():

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -24,9 +25,9 @@ class _Block:
         self._requests: list[tuple[Request, list[Target]]] = []
         self._outcomes: dict[Target, list[Box | str]] = {}
         self._features: dict[Target, list[np.ndarray]] = {target: [] for target in self.targets}
-        sharing: dict[tuple[str, tuple], list[Target]] = {}
+        sharing: dict[tuple[str, tuple[Path, ...]], list[Target]] = {}
         for target in self.targets:
-            paths = tuple(job.source.path for job in jobs if target in job.targets)
+            paths = tuple(job.source.path for job in jobs if job.source.path and target in job.targets)
             sharing.setdefault((repr(target.preparation), paths), []).append(target)
         for (_, paths), targets in sharing.items():
             self._requests.append((Request(paths, targets[0].preparation, readers), targets))

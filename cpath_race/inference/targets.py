@@ -11,6 +11,7 @@ from cpath_race.errors import InputError
 from cpath_race.features import Recipe
 from cpath_race.inference.jobs import Target
 from cpath_race.inference.runner import Runner
+from cpath_race.models.channels import ChannelGroups
 from cpath_race.models.devices import choose_device, choose_precision
 from cpath_race.models.loading import EncoderLike, find_tuned, load_encoder
 from cpath_race.models.tuned import read_card
@@ -50,6 +51,8 @@ def make_target(
     place = choose_device(device)
     precision = choose_precision(precision, place)
     loaded = load_encoder(encoder, weights, options.get("channels", 3))
+    if modality == "radiograph" and len(loaded.mean) == 3:
+        loaded = ChannelGroups(loaded, 1)
     spec = loaded.spec
     tile_size = tile_size or (spec.tile_size if whole else spec.input_size or spec.tile_size)
     recipe = Recipe(
@@ -60,6 +63,7 @@ def make_target(
         mpp=(mpp or spec.mpp) if whole else None,
         tile_size=tile_size,
         resampling=RESAMPLING if whole else IMAGE_RESAMPLING,
+        fp8=precision == "fp8",
         modality=modality,
         options=options,
     )
@@ -81,6 +85,7 @@ def target_for(
         weights = recipe.weights_file
     target = make_target(
         *(recipe.encoder if encoder is None else encoder, weights, recipe.mpp, recipe.tile_size, device),
+        precision="fp8" if recipe.fp8 else None,
         modality=recipe.modality,
         options=recipe.options,
     )

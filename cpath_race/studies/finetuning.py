@@ -4,16 +4,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cpath_race.cohorts import Source
-from cpath_race.errors import InputError
-from cpath_race.studies.schema import Strict
+from cpath_race.errors import SlideError
+from cpath_race.inference.targets import make_target
+from cpath_race.training.finetuning import tune
+from cpath_race.training.pixel_fitting import Tuning
 from cpath_race.training.settings import Settings
 
 if TYPE_CHECKING:
     from cpath_race.training.task import Task
 
-
-class Finetune(Strict):
-    """The ``finetune`` block of a model."""
+Finetune = Tuning
+"""The ``finetune`` block of a model."""
 
 
 def finetune(
@@ -27,4 +28,13 @@ def finetune(
     device: str | None,
 ) -> None:
     """Leave a classifier in ``folder``, and its encoder in ``folder / "encoder"``."""
-    raise InputError("Fine-tuning is not available. Remove 'finetune' from the model.")
+    recipe = task.store.recipe
+    target = make_target(
+        encoder, weights, None, recipe.tile_size, device, None, recipe.modality, recipe.options
+    )
+    classifier, failed = tune(
+        task.table, task.label, sources, target, settings, options, folder / "encoder", val_chooses=True
+    )
+    for id, reason in failed.items():
+        raise SlideError(f"Fine-tuning needs the pixels of {id}, not only its features. {reason}")
+    classifier.save(folder)

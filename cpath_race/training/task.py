@@ -7,18 +7,22 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.cohorts import Cohort
-from cpath_race.cohorts.splits import assign_folds, split_patients
+from cpath_race.cohorts.splits import assign_folds
 from cpath_race.cohorts.tables import find_column
 from cpath_race.cohorts.values import categories
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.features import FeatureStore
+from cpath_race.features.grouped import GroupedStore
+from cpath_race.features.store import STALE
 from cpath_race.inference.scoring import score_slides
 from cpath_race.models.classifier import Classifier
 from cpath_race.stats.predictions import prediction_table
+from cpath_race.training.bags import bag_table
 from cpath_race.training.fitting import fit_classifier
+from cpath_race.training.labels import check_classes, labelled_split, leave_out
+from cpath_race.training.mitigation import fit_mitigated
+from cpath_race.training.seen import check_unseen, sides, tuning_split
 from cpath_race.training.settings import Settings
-
-MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Task:
 
     def fit(self, settings: Settings, device: str | None = None) -> Classifier:
         """Train on every slide of the task."""
+        if settings.mitigation:
+            return fit_mitigated(self.store, self.table, self.label, settings, device)
         ids, labels = self.table["slide"].tolist(), self.table[self.label].tolist()
         return fit_classifier(self.store, ids, labels, self.label, settings, device=device)
 
@@ -54,7 +60,14 @@ class Task:
         )
         return prediction_table(self.table, probabilities.to_numpy(), classes)
 
+    def bagged(self, column: str) -> "Task":
+        """With the slides that share a value of ``column`` as one bag."""
+        table, members = bag_table(self.table, column, self.label)
+        return replace(self, table=table, store=GroupedStore(self.store, members))
+
     def with_folds(self, folds: int, together: str | None = None) -> "Task":
+        recipe = self.store.recipe
+        check_unseen(self.table, tuning_split(recipe), recipe.encoder)
         groups = None if together is None else categories(self.table[find_column(self.table, together)])
         fold = assign_folds(self.table["patient"], self.table[self.label], folds, groups)
         return replace(self, table=self.table.assign(fold=fold))
@@ -70,55 +83,35 @@ class Task:
         return pd.concat(tables).assign(split="val").sort_values("slide", ignore_index=True)
 
     def check_classes(self, subject: str) -> None:
-        if len(self.classes) < 2:
-            found = f"only {self.classes[0]!r}" if self.classes else "no slides"
-            raise InputError(
-                f"{subject} has {found} for {self.label!r}. Training needs at least two classes."
-            )
-        if len(self.classes) > MAX_CLASSES:
-            raise InputError(
-                f"{self.label!r} has {len(self.classes):,} values; the limit is {MAX_CLASSES} classes. "
-                "Choose a column of categories, or group its values."
-            )
+        check_classes(self.table[self.label], subject)
 
 
 def make_task(
-    cohort: Cohort, store: FeatureStore, label: str, kept_split: dict[str, str] | None = None
+    cohort: Cohort,
+    store: FeatureStore,
+    label: str,
+    kept_split: dict[str, str] | None = None,
+    uncertain: str = "drop",
+    blank: str | None = None,
 ) -> Task:
-    """Check the cohort against the store, and split its patients unless the table does."""
-    labels = cohort.labels(label)
-    label, labelled = str(labels.name), labels != ""
-    table = cohort.table.assign(**{label: labels})
-    patients = cohort.where(labelled).patients
-    # Split before looking at the store, so that every encoder gets the same split.
-    if "split" not in table or not table["split"].any():
-        table["split"] = split_patients(patients, labels[labelled], kept_split).reindex(
-            table.index, fill_value=""
-        )
-    elif kept_split:
-        raise InputError(
-            "The table has its own split, so a saved one cannot be kept too. Use one or the other."
-        )
+    """Check the cohort against the store, and split its patients unless the table does.
 
-    stored, empty = table["slide"].map(store.__contains__), table["slide"].isin(store.empty.keys())
+    Features of a fine-tuned encoder keep the split that it was tuned on.
+    """
+    tuned_on = tuning_split(store.recipe)
+    # Split before looking at the store, so that every encoder gets the same split.
+    table, label, reasons = labelled_split(cohort, label, kept_split, uncertain, blank, sides(tuned_on))
+    stored, empty = table["slide"].map(store.__contains__), table["slide"].map(store.empty)
     if not stored.any():
         raise InputError(
             f"None of the table's slides ({listing(table['slide'], 3)}) is in the store {store.path}, which "
             f"has {listing(store, 3) or 'none'}. Extract them first, or name the ids' column with --id-column."
         )
-    reasons = {
-        f"no value for {label}": ~labelled,
-        "no split given": table["split"] == "",
-        "no tissue": empty,
-        "not in the store": ~stored,
-    }
-    usable, left_out = pd.Series(True, table.index), {}
-    for reason, applies in reasons.items():
-        if (usable & applies).any():
-            left_out[reason] = table["slide"][usable & applies].tolist()
-        usable &= ~applies
-    task = Task(table[usable].sort_values("slide"), label, store, left_out)
+    reasons |= {STALE: empty == STALE, "no tissue": empty.notna(), "not in the store": ~stored}
+    table, left_out = leave_out(table, reasons)
+    task = Task(table, label, store, left_out)
     task.check_classes("The cohort")
+    check_unseen(task.side("val", "test").table, tuned_on, store.recipe.encoder)
     return task
 
 

@@ -1,7 +1,8 @@
 """The training loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from cpath_race.models.abmil import Output
 from cpath_race.models.devices import autocast
 from cpath_race.progress import progress
 from cpath_race.training.batches import Batches
+from cpath_race.training.checkpoints import Checkpoints, State
 from cpath_race.training.settings import Settings
 
 
@@ -49,48 +51,67 @@ def train_members(
     batches: Batches,
     settings: Settings,
     device: torch.device,
-    after_epoch: Callable[[int], None] | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> list[float]:
-    """Train an ensemble in step, so that each batch is loaded once. Returns each epoch's mean loss."""
+    """Train an ensemble in step, so that each batch is loaded once. Returns each epoch's mean loss.
+
+    With ``checkpoints`` an interrupted run resumes, and the members end with their best weights.
+    """
     assert settings.epochs and settings.batch_size
     modules = nn.ModuleList([*members, *objectives]).to(device)
-    optimiser = _optimiser(modules, settings)
-    precision = "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "fp32"
-    random = np.random.default_rng(settings.seeds)
-    steps, history = ceil(len(batches) / settings.batch_size), []
+    optimiser, precision = _optimiser(modules, settings), _precision(settings, device)
+    scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")  # small gradients vanish in fp16
+    random, history = np.random.default_rng(settings.seeds), list[float]()
+    state = State(modules, optimiser, scaler, random, history, device)
+    if checkpoints:
+        checkpoints.resume(state)
+    steps = ceil(len(batches) / settings.batch_size)
 
-    with progress("Training", settings.epochs) as advance:
-        for epoch in range(settings.epochs):
+    with progress("Training", settings.epochs - len(history)) as advance:
+        for epoch in range(len(history), settings.epochs):
             modules.train()
             total = torch.zeros((), device=device)
+            watched = checkpoints.losses if checkpoints and checkpoints.losses else history
             order = np.array_split(random.permutation(len(batches)), steps)
             for step, (rows, passes) in enumerate(zip(order, batches.load(order, random), strict=True)):
                 for group in optimiser.param_groups:
-                    group["lr"] = settings.rate(epoch * steps + step, settings.epochs * steps)
+                    group["lr"] = settings.rate(epoch * steps + step, settings.epochs * steps, watched)
                 for batch in passes:
                     for member, objective in zip(members, objectives, strict=True):
                         with autocast(device, precision):
-                            loss = objective(member(batch.inputs, batch.lengths), batch.rows).sum() / len(
-                                rows
-                            )
-                        loss.backward()
+                            losses = objective(member(batch.inputs, batch.lengths), batch.rows)
+                        loss = losses.sum() / len(rows)
+                        scaler.scale(loss).backward()
                         total += loss.detach()
-                optimiser.step()
+                scaler.step(optimiser)
+                scaler.update()
                 optimiser.zero_grad()
                 advance(1 / steps)
             history.append(float(total) / steps / len(members))
             if not np.isfinite(history[-1]):
                 raise StoppedError(f"Training diverged in epoch {epoch + 1}. Lower the learning rate.")
             modules.eval()
-            if after_epoch:
-                after_epoch(epoch)
+            if checkpoints:
+                checkpoints.after_epoch(state)
+    if checkpoints:
+        checkpoints.restore_best(state)
+    modules.eval()
     return history
 
 
+def _precision(settings: Settings, device: torch.device) -> str:
+    if settings.precision != "auto":
+        return settings.precision
+    return "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "fp32"
+
+
 def _optimiser(modules: nn.Module, settings: Settings) -> torch.optim.Optimizer:
+    """Biases and norms are not decayed. The loop sets the rate."""
     trained = [parameter for parameter in modules.parameters() if parameter.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    if settings.optimiser == "sgd":
+        return torch.optim.SGD(groups, momentum=settings.momentum)
+    return (torch.optim.AdamW if settings.optimiser == "adamw" else torch.optim.Adam)(groups, fused=True)

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from cpath_race.cli import options
+from cpath_race.cli import training as shared
 
 
 def train(
@@ -29,6 +30,12 @@ def train(
     keep_split: Annotated[
         Path | None, Option(metavar="MODEL", help="Keep an earlier model's patients on their sides.")
     ] = None,
+    bag: shared.Bag = None,
+    uncertain: shared.Uncertain = "drop",
+    blank: shared.Blank = None,
+    mitigation: shared.Mitigation = None,
+    attribute: shared.Attribute = None,
+    mitigation_strength: shared.MitigationStrength = None,
     device: options.Device = None,
     slide_column: options.SlideColumn = None,
     id_column: options.IdColumn = None,
@@ -51,6 +58,12 @@ def train(
         folds=folds,
         keep_together=keep_together,
         keep_split=keep_split,
+        bag=bag,
+        uncertain=uncertain,
+        blank=blank,
+        mitigation=mitigation,
+        attribute=attribute,
+        mitigation_strength=mitigation_strength,
         device=device,
         slide_column=slide_column,
         id_column=id_column,

@@ -1,0 +1,111 @@
+"""``cpath_race.finetune``."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import pandas as pd
+from torch import nn
+
+from cpath_race.api.arguments import validated
+from cpath_race.api.model import Model
+from cpath_race.api.results import check_split, publish
+from cpath_race.artifacts import StrPath, output_folder
+from cpath_race.cohorts import Columns, Table, read_cohort
+from cpath_race.errors import InputError, counted
+from cpath_race.inference.targets import make_target, options_for
+from cpath_race.models.classifier import Card
+from cpath_race.models.loading import EncoderLike
+from cpath_race.progress import log
+from cpath_race.training.finetuning import tune
+from cpath_race.training.labels import labelled_split, leave_out
+from cpath_race.training.pixel_fitting import Tuning
+from cpath_race.training.seen import check_unseen, sides, tuning_split
+from cpath_race.training.settings import Settings
+from cpath_race.training.task import describe_left_out
+
+
+class _Choices(Settings, Tuning):
+    """Both kinds of setting as one, so that a misspelt name is compared with them all."""
+
+
+def finetune(
+    cohort: Table,
+    encoder: EncoderLike,
+    label: str,
+    out: StrPath,
+    *,
+    modality: str = "slide",
+    tile_size: int | None = None,
+    graham: bool = False,
+    dataset: str | None = None,
+    value_range: Sequence[float] | None = None,
+    weights: StrPath | None = None,
+    seed: int = 0,
+    bag: str | None = None,
+    uncertain: str = "drop",
+    blank: str | None = None,
+    device: str | None = None,
+    slide_column: str | None = None,
+    id_column: str | None = None,
+    patient_column: str | None = None,
+    slide_root: StrPath | None = None,
+    **settings: Any,
+) -> Model:
+    """Train an encoder and its head from pixels to read ``label``, and measure them on held-out patients.
+
+    ``out`` is then both a model and an encoder. Running again resumes. ``settings`` are those that
+    ``docs/fine-tuning.md`` lists. Your own module is copied, not changed. The ``attrs["failed"]`` of the
+    model's ``predictions`` says why any image could not be read.
+    """
+    chosen = validated(_Choices, seeds=[seed], **settings)
+    whole = read_cohort(cohort, Columns(slide_column, id_column, patient_column, slide_root))
+    sources = {source.id: source for source in whole.sources()}
+    given = {"graham": graham, "dataset": dataset, "value_range": value_range}
+    options = options_for(modality, given, list(sources.values()))
+    own = encoder if isinstance(encoder, nn.Module) else None
+    start = encoder if own is None else deepcopy(own)
+    target = make_target(start, weights, None, tile_size, device, None, modality, options)
+
+    earlier = tuning_split(target.recipe)
+    table, label, reasons = labelled_split(whole, label, None, uncertain, blank, sides(earlier))
+    table, left_out = leave_out(table, reasons)
+    check_split(table, label, "or add patients")
+    check_unseen(table[table["split"] != "train"], earlier, target.recipe.encoder)
+    notes, folder = describe_left_out(left_out), output_folder(out)
+    for note in notes:
+        log.warning(note)
+    classifier, failed = tune(table, label, sources, target, chosen, chosen, folder, bag)
+
+    model = Model(classifier, own, folder)
+    held_out = table[(table["split"] != "train") & ~table["slide"].isin(failed.keys())]
+    scores = model._predict(held_out, [sources[id] for id in held_out["slide"]], None)
+    failed |= scores.attrs["failed"]
+    if scores.empty:
+        raise InputError(
+            f"The encoder is saved in {folder}, but no held-out image could be read to measure it."
+        )
+    scores = scores.assign(**{f"p_{name}": 0.0 for name in set(table[label]) - set(model.classes)})
+    scored = {side: part for side in ("test", "val") if len(part := scores[scores["split"] == side])}
+    notes += describe_left_out({"unreadable": sorted(failed)} if failed else {})
+    methods = [_method(classifier.card, target.recipe.encoder, table)]
+    publish(model, scored, table[~table["slide"].isin(failed.keys())], notes, methods, folder)
+    assert model.predictions is not None
+    model.predictions.attrs["failed"] = failed
+    return model
+
+
+def _method(card: Card, base: str, table: pd.DataFrame) -> str:
+    done = card.training
+    judges = "the val patients, whose results are therefore optimistic"
+    if not {"val", "test"} <= set(table["split"]):
+        judges = "an eighth of the training patients, who were set aside for that"
+    kept = f"Epoch {done['kept_epoch']} was kept, for its {done['keep'].replace('auc', 'AUC')} on {judges}."
+    if done["keep"] == "last" or not done["validation_losses"]:
+        kept = "The last epoch was kept."
+    return (
+        f"{base} and a gated-attention head were trained together from pixels ({card.recipe.modality}, "
+        f"{card.recipe.tile_size} px), with augmentation and class weights, on {counted(done['slides'], 'slide')} "
+        f"for {counted(done['epochs'], 'epoch')}: {done['batch_size']} a step, {done['optimiser']} at a rate of "
+        f"{done['learning_rate']:g} on a {done['schedule']} schedule, seed {card.seeds[0]}. {kept}"
+    )

@@ -1,0 +1,66 @@
+"""What ``train`` and ``finetune`` share: the check of a split, and the held-out results."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cpath_race.api.model import Model
+from cpath_race.cohorts import write_table
+from cpath_race.errors import InputError, listing
+from cpath_race.progress import log
+from cpath_race.reports.page import write_report
+from cpath_race.reports.performance import performance_report
+from cpath_race.stats.bootstrap import DRAWS
+from cpath_race.stats.performance import performance
+from cpath_race.stats.predictions import Predictions
+from cpath_race.stats.results import results_table
+from cpath_race.training.labels import check_classes
+
+
+def check_split(table: pd.DataFrame, label: str, remedy: str) -> None:
+    training = table["split"] == "train"
+    check_classes(table[label][training], "The training split")
+    if training.all():
+        raise InputError(f"No slide is held out. Mark some val or test, {remedy}.")
+    if unseen := set(table[label]) - set(table[label][training]):
+        log.warning(
+            "No training slide has the class %s, so the model cannot predict it.", listing(sorted(unseen))
+        )
+
+
+def publish(
+    model: Model,
+    scored: Mapping[str, pd.DataFrame],
+    table: pd.DataFrame,
+    notes: Sequence[str],
+    methods: Sequence[str],
+    folder: Path | None,
+) -> None:
+    """Give the model its results on the ``scored`` parts of ``table``, of which the first leads, and save them."""
+    classes = sorted(set(table[model.label]))
+    predictions = {name: Predictions.from_table(part, model.label, classes) for name, part in scored.items()}
+    model.predictions = pd.concat(scored.values(), ignore_index=True)
+    model.results = results_table(
+        ({"condition": name} | row for name, part in predictions.items() for row in performance(part)),
+        analysis="performance",
+        label=model.label,
+        encoder=model.recipe.encoder,
+    )
+    if folder:
+        write_table(model.predictions, folder / "predictions.csv")
+        first = next(iter(predictions.values()))
+        report = performance_report(model.results, first, table, notes, [*methods, *_shared_methods(model)])
+        write_report(folder, report, model.results)
+
+
+def _shared_methods(model: Model) -> Iterator[str]:
+    done = model._classifier.card.training
+    if done.get("bag"):
+        yield f"The images of each {done['bag']} form one bag, which is counted here as one slide."
+    if done.get("mitigation"):
+        yield f"It was trained with {done['mitigation']} against {done['attribute']}."
+    yield (
+        f"Intervals are 95% percentile intervals from {DRAWS:,} bootstrap draws of patients, each with all of "
+        "their slides."
+    )

@@ -1,0 +1,35 @@
+"""Random changes to training images. They are made a batch at a time on the device, for any number of channels."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor
+from torch.nn import functional
+
+
+class Augmentation(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    crop: float = Field(default=0.7, gt=0, le=1)
+    """The least share of the image's area that a random crop keeps."""
+    flip: Literal["none", "horizontal", "both"] = "horizontal"
+    rotate: float = Field(default=0, ge=0, le=180)
+    """Degrees either way."""
+    brightness: float = Field(default=0.2, ge=0, lt=1)
+    """One gain for all channels, within this much of 1, so that their ratios stay."""
+
+    def augment(self, pixels: Tensor, random: np.random.Generator) -> Tensor:
+        """Each image of [T, C, H, W] in 0..1 gets its own draw."""
+        count = len(pixels)
+        side = np.sqrt(random.uniform(self.crop, 1, (count, 1)))
+        mirrored = (random.random((count, 2)) < 0.5) & [self.flip != "none", self.flip == "both"]
+        angle = np.radians(random.uniform(-self.rotate, self.rotate, count))
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]).transpose(2, 0, 1)
+        shift = (1 - side) * random.uniform(-1, 1, (count, 2))
+        affine = np.concatenate([turn * np.where(mirrored, -side, side)[:, None], shift[..., None]], axis=2)
+        gain = random.uniform(1 - self.brightness, 1 + self.brightness, (count, 1, 1, 1))
+
+        grid = functional.affine_grid(pixels.new_tensor(affine), list(pixels.shape), align_corners=False)
+        moved = functional.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+        return (moved * pixels.new_tensor(gain)).clamp(0, 1)

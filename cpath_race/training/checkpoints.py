@@ -1,0 +1,108 @@
+"""Between epochs: validate, remember the best weights, and save all that resuming needs."""
+
+import pickle
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cpath_race.artifacts import PARTIAL, written_aside
+from cpath_race.progress import log
+
+Keep: TypeAlias = Literal["loss", "auc", "last"]
+
+_WORK_BETWEEN_SAVES = 10  # as a multiple of the time that saving takes
+
+
+class State(NamedTuple):
+    """Everything that training changes."""
+
+    modules: nn.Module
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+    random: np.random.Generator
+    history: list[float]
+    """Each finished epoch's mean training loss."""
+    device: torch.device
+
+
+class Checkpoints:
+    """``validate`` gives a loss and an AUC. ``key`` names the run, so that only that run resumes from ``file``."""
+
+    def __init__(
+        self, file: Path, key: str, validate: Callable[[], tuple[float, float]] | None, keep: Keep
+    ) -> None:
+        self._file, self._key, self._validate, self._keep = file, key, validate, keep
+        self.losses: list[float] = []
+        self.aucs: list[float] = []
+        self._best: dict[str, Tensor] | None = None
+        self._next_save = 0.0
+
+    @property
+    def best_epoch(self) -> int | None:
+        """From 0. Equal or undefined AUCs are settled by the loss. None where the last epoch is kept."""
+        if self._keep == "last" or not self.losses:
+            return None
+        aucs = np.nan_to_num(self.aucs) * (self._keep == "auc")
+        return int(np.lexsort(np.array([self.losses, -aucs]))[0])
+
+    def resume(self, state: State) -> None:
+        if not self._file.exists():
+            return
+        try:
+            saved = torch.load(self._file, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, LookupError, pickle.UnpicklingError):
+            saved = {"key": None}
+        if saved["key"] != self._key:
+            log.warning(
+                "%s is damaged, or from other settings or images. Starting from the first epoch.", self._file
+            )
+            return
+        for name in ("modules", "optimiser", "scaler"):
+            if saved[name]:
+                getattr(state, name).load_state_dict(saved[name])
+        state.history[:], state.random.bit_generator.state = saved["history"], saved["numpy"]
+        self.losses, self.aucs, self._best = saved["losses"], saved["aucs"], saved["best"]
+        torch.set_rng_state(saved["cpu"])
+        if state.device.type == "cuda" and saved["cuda"] is not None:
+            torch.cuda.set_rng_state(saved["cuda"], state.device)
+        log.info("Resuming after epoch %d.", len(state.history))
+
+    def after_epoch(self, state: State) -> None:
+        line = f"Epoch {len(state.history)}: training loss {state.history[-1]:.3f}"
+        if self._validate:
+            loss, auc = self._validate()
+            self.losses.append(loss)
+            self.aucs.append(auc)
+            line += f", validation loss {loss:.3f} and AUC {auc:.3f}"
+        log.info("%s.", line)
+        if self.best_epoch == len(state.history) - 1:
+            self._best = {
+                name: value.to("cpu", copy=True) for name, value in state.modules.state_dict().items()
+            }
+        if (started := time.monotonic()) >= self._next_save:
+            self._save(state)
+            self._next_save = time.monotonic() + _WORK_BETWEEN_SAVES * (time.monotonic() - started)
+
+    def restore_best(self, state: State) -> None:
+        if self._best is not None:
+            state.modules.load_state_dict(self._best)
+
+    def discard(self) -> None:
+        """Once the result is safe. A kill in mid-write may have left a part of a checkpoint too."""
+        for file in (self._file, *self._file.parent.glob(f"{PARTIAL}*{self._file.suffix}")):
+            file.unlink(missing_ok=True)
+
+    def _save(self, state: State) -> None:
+        saved: dict[str, Any] = {
+            name: getattr(state, name).state_dict() for name in ("modules", "optimiser", "scaler")
+        }
+        saved |= {"key": self._key, "history": state.history, "numpy": state.random.bit_generator.state}
+        saved |= {"losses": self.losses, "aucs": self.aucs, "best": self._best, "cpu": torch.get_rng_state()}
+        saved["cuda"] = torch.cuda.get_rng_state(state.device) if state.device.type == "cuda" else None
+        with written_aside(self._file) as aside, aside.open("wb") as file:
+            torch.save(saved, file)

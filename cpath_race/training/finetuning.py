@@ -1,0 +1,119 @@
+"""A whole fine-tuning run: check it, read its images, set patients aside to choose the epoch, and train."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from cpath_race.artifacts import key
+from cpath_race.cohorts import Source
+from cpath_race.cohorts.files import source_digest
+from cpath_race.cohorts.splits import patient_labels
+from cpath_race.cohorts.tables import find_column
+from cpath_race.errors import InputError, SlideError, listing
+from cpath_race.inference.jobs import Target
+from cpath_race.models.classifier import Classifier, load_classifier
+from cpath_race.models.tuned import tuned_folder
+from cpath_race.progress import log
+from cpath_race.slides.readers import Readers
+from cpath_race.training.bags import bag_table
+from cpath_race.training.labels import check_classes
+from cpath_race.training.pixel_fitting import Lesson, Tuning, fit_from_pixels
+from cpath_race.training.pixels import PreparedImages
+from cpath_race.training.seen import save_split, tuning_split
+from cpath_race.training.settings import Settings
+
+_ONE_IN = 8
+
+
+def tune(
+    table: pd.DataFrame,
+    label: str,
+    sources: Mapping[str, Source],
+    target: Target,
+    settings: Settings,
+    tuning: Tuning,
+    folder: Path,
+    bag: str | None = None,
+    val_chooses: bool = False,
+) -> tuple[Classifier, dict[str, str]]:
+    """Leave an encoder, its classifier and its split in ``folder``. Also returns why any image failed.
+
+    The ``val`` rows choose the epoch where there are ``test`` rows to report on, or with ``val_chooses``.
+    Otherwise they stay untouched, and some training patients choose.
+    """
+    _check(target)
+    if bag:
+        bag_table(table, bag, label)  # refuses before any work
+    rows = table[table["split"] != "test"]
+    if not (val_chooses or len(rows) < len(table)) or (rows["split"] == "train").all():
+        rows = rows[rows["split"] == "train"]
+        rows = rows if tuning.keep == "last" else _with_validation(rows, label)
+    digests, failed = {}, {}
+    for id in rows["slide"]:
+        try:
+            digests[id] = source_digest(sources[id])
+        except SlideError as error:
+            failed[id] = str(error)
+    columns = [
+        "slide",
+        "split",
+        label,
+        *(find_column(rows, name) for name in (bag, settings.attribute) if name),
+    ]
+    inputs = rows[columns].to_numpy().tolist(), digests, target.recipe.identity()
+    run = key(label, inputs, settings.model_dump(), tuning.model_dump())
+    finished = _finished(folder, run)
+
+    with Readers() as readers:
+        images = PreparedImages(
+            {id: Path(sources[id].path or "") for id in digests}, target.preparation, readers
+        )
+        failed |= images.failed
+        if len(failed) == len(rows):
+            raise InputError(f"No image could be read. {listing(failed, 1)}: {next(iter(failed.values()))}")
+        for id, reason in failed.items():
+            log.warning("%s: %s", id, reason)
+        if finished:
+            return finished.to(target.runner.device), failed
+        rows, members = rows[~rows["slide"].isin(failed.keys())], None
+        check_classes(rows[label][rows["split"] == "train"], "The readable part of the training split")
+        if bag:
+            rows, members = bag_table(rows, bag, label)
+        save_split(table, tuning_split(target.recipe), folder)
+        lesson = Lesson(rows, label, images, members, bag)
+        return fit_from_pixels(
+            lesson, target.runner.encoder, target.recipe, settings, tuning, folder, run
+        ), failed
+
+
+def _check(target: Target) -> None:
+    if target.recipe.modality == "slide":
+        raise InputError(
+            "Fine-tuning is for images of one tile: give --modality photo, radiograph, fundus or array. "
+            "For whole slides, train on a frozen encoder's features."
+        )
+    if not any(parameter.requires_grad for parameter in target.runner.encoder.parameters()):
+        raise InputError(
+            f"{target.recipe.encoder} has no parameters to train. Use it with `extract` and `train`."
+        )
+
+
+def _with_validation(rows: pd.DataFrame, label: str) -> pd.DataFrame:
+    """One in eight of each class's patients, in an order that the table's does not affect."""
+    strata = patient_labels(rows["patient"], rows[label])
+    shuffled = strata[sorted(strata.index, key=lambda patient: key("validation", patient))]
+    aside = shuffled.index[shuffled.groupby(shuffled).cumcount() % _ONE_IN == _ONE_IN // 2]
+    return rows.assign(split=rows["split"].mask(rows["patient"].isin(aside), "val"))
+
+
+def _finished(folder: Path, run: str) -> Classifier | None:
+    if not tuned_folder(folder) or not (folder / "model.json").exists():
+        return None
+    if (classifier := load_classifier(folder)).card.training.get("key") != run:
+        raise InputError(
+            f"{folder} holds an encoder that was fine-tuned with other settings or images, and stores or models "
+            "may depend on it. Choose a new folder, or delete that one."
+        )
+    log.info("%s is already fine-tuned.", folder)
+    return classifier

@@ -1,0 +1,86 @@
+"""Which slides of a cohort can teach a label, and on which side of the split they fall."""
+
+import pandas as pd
+
+from cpath_race.cohorts import Cohort
+from cpath_race.cohorts.splits import split_patients
+from cpath_race.cohorts.values import categories, fold
+from cpath_race.errors import InputError, suggestion
+
+MAX_CLASSES = 100
+UNCERTAIN = {"drop": "", "positive": "1", "negative": "0", "class": "-1"}
+"""What becomes of the -1 with which CheXpert and MIMIC-CXR mark an uncertain finding."""
+
+Reasons = dict[str, pd.Series]
+"""Why slides cannot be used, each with the rows to which it applies."""
+
+
+def labelled_split(
+    cohort: Cohort,
+    label: str,
+    kept: dict[str, str] | None,
+    uncertain: str,
+    blank: str | None,
+    inherited: dict[str, str],
+) -> tuple[pd.DataFrame, str, Reasons]:
+    """The table with its labels and ``split``, and the label's column as the table spells it.
+
+    Where the table has no split, patients stay on the sides that are ``kept``, or else ``inherited``.
+    """
+    labels, unsure = read_labels(cohort, label, uncertain, blank)
+    label, labelled = str(labels.name), labels != ""
+    table, patients = cohort.table.assign(**{label: labels}), cohort.where(labelled).patients
+    if not labelled.any():
+        check_classes(labels[labelled], "The cohort")
+    if "split" not in table or not table["split"].any():
+        split = split_patients(patients, labels[labelled], kept or inherited)
+        table["split"] = split.reindex(table.index, fill_value="")
+    elif kept:
+        raise InputError(
+            "The table has its own split, so a saved one cannot be kept too. Use one or the other."
+        )
+    reasons = {
+        f"{label} is -1, which means uncertain (see --uncertain)": unsure,
+        f"no value for {label}": ~labelled,
+        "no split given": table["split"] == "",
+    }
+    return table, label, reasons
+
+
+def leave_out(table: pd.DataFrame, reasons: Reasons) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The usable rows, sorted by id, and the others' ids under the first reason that applies."""
+    usable, left_out = pd.Series(True, table.index), {}
+    for reason, applies in reasons.items():
+        if (usable & applies).any():
+            left_out[reason] = table["slide"][usable & applies].tolist()
+        usable &= ~applies
+    return table[usable].sort_values("slide"), left_out
+
+
+def check_classes(labels: pd.Series, subject: str) -> None:
+    classes = labels.unique()
+    if len(classes) < 2:
+        found = f"only {classes[0]!r}" if len(classes) else "no slides"
+        remedy = " If an empty cell means 0, add --blank 0." * (list(map(fold, classes)) == ["1"])
+        raise InputError(
+            f"{subject} has {found} for {labels.name!r}. Training needs at least two classes.{remedy}"
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{labels.name!r} has {len(classes):,} values; the limit is {MAX_CLASSES} classes. "
+            "Choose a column of categories, or group its values."
+        )
+
+
+def read_labels(cohort: Cohort, label: str, uncertain: str, blank: str | None) -> tuple[pd.Series, pd.Series]:
+    """Each slide's class or ``""``, and which slides have none because they are uncertain."""
+    if uncertain not in UNCERTAIN:
+        raise InputError(f"--uncertain is {uncertain!r}. {suggestion(uncertain, UNCERTAIN)}")
+    column = cohort.column(label)
+    labels = categories(column if blank is None else column.replace("", str(blank)))
+    spelling = {fold(name): name for name in labels.unique()}
+    # Without a 0, the -1 may be the negative class of a plain two-class coding.
+    if spelling.keys() - {""} != {"1", "0", "-1"}:
+        return labels, pd.Series(False, labels.index)
+    unsure = labels == spelling["-1"]
+    return labels.mask(unsure, spelling.get(UNCERTAIN[uncertain], "")), unsure & (uncertain == "drop")

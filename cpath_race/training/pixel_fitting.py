@@ -1,0 +1,129 @@
+"""Fit an encoder and its head together, from pixels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cpath_race.features import Recipe
+from cpath_race.models.abmil import ABMIL
+from cpath_race.models.classifier import Card, Classifier
+from cpath_race.models.encoder import Encoder
+from cpath_race.models.end_to_end import EndToEnd
+from cpath_race.models.tuned import save_tuned
+from cpath_race.stats import metrics
+from cpath_race.training.augmentation import Augmentation
+from cpath_race.training.bags import remember_bag
+from cpath_race.training.checkpoints import Checkpoints, Keep
+from cpath_race.training.mitigation import mitigating_objective
+from cpath_race.training.pixels import PixelBags, PreparedImages
+from cpath_race.training.settings import Settings
+from cpath_race.training.trainer import Objective, class_weights, train_members
+
+CHECKPOINT = "checkpoint.pt"
+
+
+class Tuning(Augmentation):
+    """What fine-tuning adds to the training settings."""
+
+    keep: Keep = "loss"
+    """The epoch that is kept: the best on validation by loss or by AUC, or the last."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a network learns from."""
+
+    table: pd.DataFrame
+    """A row for each bag. Those whose ``split`` is ``train`` teach, and ``val`` ones choose the epoch."""
+    label: str
+    images: PreparedImages
+    members: Mapping[str, list[str]] | None = None
+    """Each bag's images, where a bag is not one image."""
+    bag: str | None = None
+    """The column that made those bags."""
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self.table[self.label][self.table["split"] == "train"]))
+
+    def rows(self, split: str) -> pd.DataFrame:
+        return self.table[(self.table["split"] == split) & self.table[self.label].isin(self.classes)]
+
+    def side(self, split: str) -> tuple[list[list[str]], np.ndarray]:
+        """Bags of image ids, and their positions in ``classes``."""
+        rows = self.rows(split)
+        bags = [self.members[id] if self.members else [id] for id in rows["slide"]]
+        return bags, pd.Index(self.classes).get_indexer(rows[self.label])
+
+
+def fit_from_pixels(
+    lesson: Lesson,
+    encoder: Encoder,
+    recipe: Recipe,
+    settings: Settings,
+    tuning: Tuning,
+    folder: Path,
+    key: str,
+) -> Classifier:
+    """Train ``encoder`` in place, on its device, and save it in ``folder``. A run of the same ``key`` resumes."""
+    (seed,), device = settings.seeds, encoder.mean.device
+    (bags, labels), classes = lesson.side("train"), lesson.classes
+    settings = settings.for_pixels(len(bags))
+    if settings.precision == "auto" and device.type == "cuda" and not torch.cuda.is_bf16_supported(False):
+        settings = settings.model_copy(update={"precision": "fp16"})
+
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        head = ABMIL(recipe.width, len(classes), settings.dropout)
+        network = EndToEnd(encoder, head)
+        checkpoints = Checkpoints(
+            folder / CHECKPOINT, key, _validator(network, lesson, settings), tuning.keep
+        )
+        objective = mitigating_objective(lesson.rows("train"), lesson.label, settings)(
+            labels, class_weights(labels)
+        )
+        batches = PixelBags(lesson.images, bags, device, tuning)
+        losses = train_members([network], [objective], batches, settings, device, checkpoints)
+
+    best = checkpoints.best_epoch
+    record = settings.model_dump(exclude={"seeds", "tile_share", "standardise"}) | tuning.model_dump()
+    record |= {"slides": len(bags), "losses": losses, "kept_epoch": len(losses) if best is None else best + 1}
+    record |= {"validation_losses": checkpoints.losses, "key": key}
+    record["validation_aucs"] = [None if np.isnan(auc) else auc for auc in checkpoints.aucs]
+    tuned = save_tuned(encoder, recipe, folder)
+    card = Card(label=lesson.label, classes=tuple(classes), recipe=tuned, seeds=(seed,), training=record)
+    classifier = Classifier(card, [head])
+    remember_bag(classifier, lesson.bag)
+    classifier.save(folder)
+    checkpoints.discard()
+    return classifier
+
+
+def _validator(
+    network: EndToEnd, lesson: Lesson, settings: Settings
+) -> Callable[[], tuple[float, float]] | None:
+    (bags, labels), device = lesson.side("val"), network.encoder.mean.device
+    if not bags:
+        return None
+    batches, objective = (
+        PixelBags(lesson.images, bags, device),
+        Objective(labels, class_weights(labels)).to(device),
+    )
+    steps = np.array_split(np.arange(len(bags)), ceil(len(bags) / (settings.batch_size or 1)))
+
+    @torch.no_grad()
+    def validate() -> tuple[float, float]:
+        losses, scores = [], []
+        for (batch,) in batches.load(steps, np.random.default_rng(0)):
+            output = network(batch.inputs, batch.lengths)
+            losses.append(objective(output, batch.rows))
+            scores.append(output.logits.softmax(dim=1))
+        aucs = metrics.one_versus_rest(torch.cat(scores).cpu().numpy(), labels)(np.ones((1, len(labels))))
+        return float(torch.cat(losses).mean()), float(pd.Series(aucs[0]).mean())
+
+    return validate

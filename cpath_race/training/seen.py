@@ -1,0 +1,75 @@
+"""The patients that a fine-tuned encoder learnt from. No result may count them as held out."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from cpath_race.artifacts import StrPath
+from cpath_race.cohorts import read_table, write_table
+from cpath_race.errors import InputError, counted, listing
+from cpath_race.features import Recipe
+from cpath_race.models.tuned import TUNED, read_card, tuned_folder
+from cpath_race.progress import log
+
+SPLIT = "split.csv"
+_COLUMNS = ["slide", "patient", "split"]
+
+
+def tuning_split(recipe: Recipe, moved_to: StrPath | None = None) -> pd.DataFrame | None:
+    """The split that the recipe's encoder was fine-tuned on; None for a frozen encoder."""
+    if not recipe.encoder.startswith(TUNED):
+        return None
+    for folder in map(tuned_folder, (moved_to, recipe.weights_file)):
+        if folder and read_card(folder).weights == recipe.weights and (folder / SPLIT).is_file():
+            return read_table(folder / SPLIT, _COLUMNS)
+    log.warning(
+        "The split of %s is not in %s, so nothing checks that these patients are new to it.",
+        *(recipe.encoder, moved_to or recipe.weights_file),
+    )
+    return None
+
+
+def save_split(table: pd.DataFrame, earlier: pd.DataFrame | None, folder: Path) -> None:
+    """An encoder that is tuned again keeps the training patients of its ``earlier`` split."""
+    if earlier is not None:
+        table = pd.concat(
+            [table, earlier[(earlier["split"] == "train") & ~earlier["slide"].isin(table["slide"])]]
+        )
+    write_table(table[_COLUMNS], folder / SPLIT)
+
+
+def sides(split: pd.DataFrame | None) -> dict[str, str]:
+    """Each patient's side."""
+    rows = [] if split is None else zip(split["patient"], split["split"], strict=True)
+    return {patient: side for patient, side in rows if side}
+
+
+def taught(table: pd.DataFrame, split: pd.DataFrame) -> pd.Series:
+    """Which rows are of a training image or patient."""
+    training = split[split["split"] == "train"]
+    seen = table["slide"].isin(training["slide"])
+    return seen | table["patient"].isin(training["patient"]) if "patient" in table else seen
+
+
+def check_unseen(held_out: pd.DataFrame, split: pd.DataFrame | None, encoder: str) -> None:
+    if split is None or not (seen := taught(held_out, split)).any():
+        return
+    kind = "patient" if "patient" in held_out else "slide"
+    names = held_out[kind][seen].unique()
+    raise InputError(
+        f"{counted(len(names), kind)} ({listing(names, 4)}) cannot be scored as held out: {encoder} was "
+        "fine-tuned on them, so the results would be inflated. Use the split.csv beside the encoder, with no "
+        "folds, or leave them out. If they are other people with the same ids, give them a prefix."
+    )
+
+
+def marked(table: pd.DataFrame, split: pd.DataFrame | None, encoder: str) -> pd.DataFrame:
+    """Slides to be scored, with ``split`` as ``train`` for training patients, whom an audit then leaves out."""
+    if split is None or not (seen := taught(table, split)).any():
+        return table
+    given = table["split"] if "split" in table else pd.Series("", table.index, object)
+    check_unseen(table[given.isin(["val", "test"])], split, encoder)
+    log.warning(
+        "Marked %s as train: %s was fine-tuned on their patients.", counted(seen.sum(), "slide"), encoder
+    )
+    return table.assign(split=given.mask(seen, "train"))
