@@ -44,6 +44,8 @@ def make_target(
         modality, tile_size = card.modality, tile_size or card.tile_size
         options = card.options | checked_options(modality, options)
     options, whole = checked_options(modality, options), modality == "slide"
+    if modality == "array":
+        options.setdefault("channels", 3)
     if mpp and not whole:
         raise InputError(
             f"--mpp is for slides. With --modality {modality} the whole image is one tile: remove it."

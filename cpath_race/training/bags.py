@@ -36,7 +36,7 @@ def bag_table(
     members: dict[str, list[str]] = {id: [] for id in bags.index}
     for id, slide in sorted(zip(table[column], table["slide"], strict=True)):
         members[id].append(slide)
-    return bags.assign(slide=bags.index).reset_index(drop=True), members
+    return bags.assign(slide=bags.index.astype(object)).reset_index(drop=True), members
 
 
 def remember_bag(classifier: Classifier, column: str | None) -> None:
