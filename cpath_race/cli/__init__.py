@@ -2,6 +2,7 @@
 
 import logging
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -66,6 +67,8 @@ def main(arguments: list[str] | None = None) -> None:
     handler = _Stderr()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    # A scheduler warns with SIGTERM before it kills, which leaves time to stop as for Ctrl-C.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app()(arguments, prog_name="cpath-race")
     except CpathRaceError as error:
@@ -80,4 +83,5 @@ def main(arguments: list[str] | None = None) -> None:
         print("Stopped. Run the same command again to go on.", file=sys.stderr)
         sys.exit(StoppedError.exit_status)
     finally:
+        signal.signal(signal.SIGTERM, on_terminate)
         log.removeHandler(handler)

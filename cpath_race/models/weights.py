@@ -1,5 +1,6 @@
 """Find a checkpoint and load it strictly: a tensor that is missing is an error, never random weights."""
 
+import os
 import pickle
 import re
 from math import isqrt
@@ -12,6 +13,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cpath_race.artifacts import file_name
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.models.catalog import Spec
 
@@ -34,6 +36,18 @@ _DINOV2_NAMES = {
 
 
 def download(name: str, spec: Spec) -> Path:
+    """The checkpoint in the folder that CPATH_RACE_WEIGHTS names. Only with no such folder is the hub asked."""
+    if not (folder := os.environ.get("CPATH_RACE_WEIGHTS")):
+        return from_hub(name, spec)
+    if not (file := Path(folder, file_name(name), spec.file).absolute()).is_file():
+        raise InputError(
+            f"CPATH_RACE_WEIGHTS is {folder}, which has no weights of {name}. On a machine with internet, "
+            f"run `cpath-race encoders fetch {name} --out DIR` and copy that folder here."
+        )
+    return file
+
+
+def from_hub(name: str, spec: Spec) -> Path:
     """The checkpoint in huggingface-hub's cache, fetched only if it is not there."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import GatedRepoError
@@ -53,12 +67,14 @@ def download(name: str, spec: Spec) -> Path:
         )
         raise InputError(
             f"Cannot download the weights of {name} ({type(error).__name__}). {remedy}. "
-            f"Or give a local copy of {spec.file} with --weights."
+            f"Or give a local copy of {spec.file} with --weights; `cpath-race encoders fetch` makes one."
         ) from None
 
 
 def load_weights(network: nn.Module, file: Path, spec: Spec, name: str) -> None:
     wanted = network.state_dict()
+    if (file / file_name(name)).is_dir():  # a folder that `encoders fetch` filled
+        file /= file_name(name)
     tensors = _read(file / spec.file if file.is_dir() else file)
     if spec.layout == "transformers-dinov2" and "embeddings.cls_token" in tensors:
         tensors = _from_transformers(tensors, wanted["pos_embed"].shape[1])

@@ -29,7 +29,7 @@ T = TypeVar("T")
 PATIENCE = 120.0
 """Seconds that a reader may go without progress."""
 
-_BUFFER_BYTES = 8 << 30  # address space only: a page is taken when it is first written
+_FIRST_BYTES, _MOST_BYTES = 1 << 20, 16 << 30
 _START = "import sys; sys.path[:] = {!r}; from cpath_race.slides.worker import serve; serve({}, {})"
 
 
@@ -47,8 +47,7 @@ class SharedMemory:
         else:
             with tempfile.TemporaryFile() as file:
                 self.descriptor = os.dup(file.fileno())
-        os.ftruncate(self.descriptor, _BUFFER_BYTES)
-        self.buffer = mmap.mmap(self.descriptor, 0)
+        self._grow(_FIRST_BYTES)
         self._taken: list[tuple[int, int]] = []
 
     def take(self, shape: tuple[int, ...], dtype: str = "uint8") -> Slot:
@@ -57,10 +56,17 @@ class SharedMemory:
             if start - offset >= size:
                 break
             offset = end
-        if offset + size > _BUFFER_BYTES:
+        if offset + size > _MOST_BYTES:
             raise SlideError("A row of its tiles does not fit in memory. Ask for a smaller --tile-size.")
+        if offset + size > len(self.buffer):
+            self._grow(2 * (offset + size))
         insort(self._taken, (offset, offset + size))
         return Slot(offset, shape, dtype)
+
+    def _grow(self, size: int) -> None:
+        """Arrays over the earlier mapping keep it alive, and see the same pages."""
+        os.ftruncate(self.descriptor, size)
+        self.buffer: mmap.mmap = mmap.mmap(self.descriptor, 0)
 
     def release(self, slot: Slot) -> None:
         self._taken = [span for span in self._taken if span[0] != slot.offset]

@@ -25,11 +25,15 @@ class Slot(NamedTuple):
 
 
 _parent: Connection | None = None
+_memory: int
 _buffer: mmap.mmap
 _last_beat = 0.0
 
 
 def shared(slot: Slot) -> np.ndarray:
+    global _buffer
+    if _buffer.size() > len(_buffer):  # the parent has grown it
+        _buffer = mmap.mmap(_memory, 0)
     return slot.within(_buffer)
 
 
@@ -42,10 +46,10 @@ def heartbeat() -> None:
 
 
 def serve(socket: int, memory: int) -> None:
-    global _parent, _buffer
+    global _parent, _memory, _buffer
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     logging.disable()  # tifffile's complaints would name no slide
-    _parent, _buffer = Connection(socket), mmap.mmap(memory, 0)
+    _parent, _memory, _buffer = Connection(socket), memory, mmap.mmap(memory, 0)
     with suppress(EOFError, ConnectionError):
         while True:
             call = _parent.recv()
