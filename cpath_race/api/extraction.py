@@ -1,20 +1,18 @@
 """``cpath_race.extract``."""
 
-import time
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from cpath_race.api.arguments import several, with_scale
-from cpath_race.artifacts import StrPath
+from cpath_race.artifacts import StrPath, key
 from cpath_race.cohorts import Columns, Inputs, Source, gather
-from cpath_race.errors import InputError, counted, listing
-from cpath_race.features import FeatureStore, create_store
-from cpath_race.inference.extraction import fill_stores
-from cpath_race.inference.targets import endings_for, make_target
+from cpath_race.errors import InputError, listing
+from cpath_race.features import FeatureStore
+from cpath_race.inference.extraction import extract_sources
+from cpath_race.inference.targets import endings_for, make_target, options_for
 from cpath_race.models.loading import EncoderLike, encoder_name
-from cpath_race.progress import log, progress
-from cpath_race.slides.readers import Readers
 
 
 def extract(
@@ -29,9 +27,12 @@ def extract(
     outlines: StrPath | None = None,
     graham: bool = False,
     dataset: str | None = None,
+    value_range: Sequence[float] | None = None,
     weights: StrPath | Mapping[str, StrPath] | None = None,
     device: str | None = None,
     precision: str | None = None,
+    shard: str | tuple[int, int] | None = None,
+    scheduler: StrPath | None = None,
     slide_column: str | None = None,
     id_column: str | None = None,
     patient_column: str | None = None,
@@ -41,37 +42,40 @@ def extract(
 
     A slide that cannot be read fails alone: the returned store's ``failed`` says why. With several
     encoders the first one's features are returned, and ``open_store`` opens the others'.
+
+    Every GPU of this machine is used, unless a ``device`` is named. ``scheduler`` is a dask scheduler's
+    address or a Slurm file. ``shard="0/4"`` does one of four shares, as a job array needs.
     """
-    started = time.monotonic()
-    _, sources = gather(
-        inputs, Columns(slide_column, id_column, patient_column, slide_root), endings_for(modality)
-    )
+    number, shards = _parse_shard(shard)
+    columns = Columns(slide_column, id_column, patient_column, slide_root)
+    table, sources = gather(inputs, columns, endings_for(modality))
     sources = _with_outlines(with_scale(sources, slide_mpp), outlines)
-    options = {name: value for name, value in {"graham": graham, "dataset": dataset}.items() if value}
+    options = options_for(
+        modality, {"graham": graham, "dataset": dataset, "value_range": value_range}, sources
+    )
     encoders = {encoder_name(one): one for one in several(encoder)}
     files = _weights_by_encoder(weights, list(encoders))
-    targets = [
-        make_target(one, files.get(name), mpp, tile_size, device, precision, modality, options)
-        for name, one in encoders.items()
-    ]
-    stores = {target: create_store(store, target.recipe) for target in targets}
-
-    first, tally = stores[targets[0]], Counter[str]()
-    with Readers() as readers, progress("Extracting", len(sources)) as advance:
-        for outcome in fill_stores(sources, stores, readers):
-            tally[outcome.status] += 1
-            if outcome.reason:
-                log.warning("%s: %s", outcome.id, outcome.reason)
-            if outcome.status == "failed":
-                first.failed[outcome.id] = outcome.reason
-            advance(1)
-    tiles = first.lengths([source.id for source in sources if source.id in first]).sum()
-    summary = ", ".join(f"{count:,} {status}" for status, count in sorted(tally.items()))
-    seconds = time.monotonic() - started
-    log.info(
-        "%s in %.0f s: %s; %s.", counted(len(sources), "slide"), seconds, summary, counted(tiles, "tile")
+    maker = partial(
+        make_target, mpp=mpp, tile_size=tile_size, precision=precision, modality=modality, options=options
     )
-    return first
+    stores, failed = extract_sources(
+        [source for source in sources if int(key(source.id), 16) % shards == number],
+        store,
+        [partial(maker, one, files.get(name)) for name, one in encoders.items()],
+        device=device,
+        scheduler=scheduler,
+        patients=dict(zip(table["slide"], table["patient"], strict=True)) if "patient" in table else None,
+    )
+    stores[0].failed = failed
+    return stores[0]
+
+
+def _parse_shard(shard: str | tuple[int, int] | None) -> tuple[int, int]:
+    text = "0/1" if shard is None else "/".join(map(str, several(shard)))
+    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)
+    if not found or int(found[1]) >= int(found[2]):
+        raise InputError(f"--shard is {text!r}. Give I/N, with I from 0 to N − 1: four jobs take 0/4 to 3/4.")
+    return int(found[1]), int(found[2])
 
 
 def _with_outlines(sources: list[Source], folder: StrPath | None) -> list[Source]:
@@ -94,9 +98,9 @@ def _weights_by_encoder(
     if weights is None:
         return {}
     if not isinstance(weights, Mapping):
-        if len(names) > 1:
+        if len(names) > 1 and not Path(weights).is_dir():
             raise InputError("With several encoders, say whose the weights are: --weights NAME=PATH.")
-        return {names[0]: weights}
+        return dict.fromkeys(names, weights)
     files = {encoder_name(name): file for name, file in weights.items()}
     if unknown := files.keys() - set(names):
         raise InputError(f"Weights were given for {listing(unknown)}, but the encoders are {listing(names)}.")

@@ -1,7 +1,7 @@
 """Run repeatable calls in this process, on this machine's GPUs, or on a dask cluster."""
 
 from cpath_race.cluster.batches import spread
-from cpath_race.cluster.inside import cores_here, resident
+from cpath_race.cluster.inside import cores_here, on_worker, resident
 from cpath_race.cluster.opening import open_cluster, open_workers
 from cpath_race.cluster.workers import Done, WorkerLostError, Workers
 
@@ -10,6 +10,7 @@ __all__ = [
     "WorkerLostError",
     "Workers",
     "cores_here",
+    "on_worker",
     "open_cluster",
     "open_workers",
     "resident",

@@ -11,7 +11,7 @@ T = TypeVar("T")
 _turn = RLock()  # two runs may share a worker, but not its device
 _kept: dict[str, Any] = {}
 _closing = ExitStack()
-_share = 1, 1
+_share: tuple[int, int] | None = None
 
 
 def perform(pickled: bytes, threads: int, neighbours: int) -> Any:
@@ -22,9 +22,13 @@ def perform(pickled: bytes, threads: int, neighbours: int) -> Any:
         return pickle.loads(pickled)()
 
 
+def on_worker() -> bool:
+    return _share is not None
+
+
 def cores_here(available: int) -> int:
     """This worker's part of the cores that it can see: its threads, or an equal share of its machine."""
-    threads, neighbours = _share
+    threads, neighbours = _share or (1, 1)
     return max(min(threads, available), available // neighbours)
 
 

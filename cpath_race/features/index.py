@@ -114,11 +114,14 @@ class Index:
         return True
 
 
-def delete(path: Path) -> None:
-    """Renamed first, so that nobody sees half of it."""
+def delete(path: Path) -> Path | None:
+    """Renamed first, so that nobody sees half of it. Gives any remains: NFS keeps files that are open."""
     with suppress(FileNotFoundError):  # another run was first
         doomed = path.rename(path.with_name(PARTIAL + secrets.token_hex(6)))
         if doomed.is_dir():
-            shutil.rmtree(doomed, ignore_errors=True)  # NFS keeps open files; a later sweep takes them
+            shutil.rmtree(doomed, ignore_errors=True)
         else:
             doomed.unlink()
+        if doomed.exists():
+            return doomed
+    return None

@@ -49,7 +49,7 @@ def create_store(path: StrPath, recipe: Recipe) -> FeatureStore:
     root = output_folder(path)
     occupied = visible(root) - {"lost+found"}
     if _version(root) is None:
-        if occupied and not any(map(read_recipe, root.glob("sets/*/"))):
+        if occupied and not has_lost_header(root):
             raise InputError(f"{root} is not a feature store, and is not empty. Choose a new folder.")
         write_group(root, {"format": FORMAT, "version": VERSION})
     folder = root / "sets" / file_name(recipe.encoder)
@@ -76,7 +76,7 @@ def create_store(path: StrPath, recipe: Recipe) -> FeatureStore:
 
 def set_folders(root: Path) -> list[Path]:
     if (version := _version(root)) is None:
-        if (root / "sets").is_dir():
+        if has_lost_header(root):
             raise InputError(
                 f"The store's {root / GROUP} is missing or altered. Extract again to restore it."
             )
@@ -84,6 +84,10 @@ def set_folders(root: Path) -> list[Path]:
     if version > VERSION:
         raise InputError(f"The store {root} has format {version}. Upgrade cpath-race to read it.")
     return sorted(root.glob("sets/[!.]*/"))
+
+
+def has_lost_header(root: Path) -> bool:
+    return _version(root) is None and any(map(read_recipe, root.glob("sets/*/")))
 
 
 def read_recipe(folder: Path) -> Recipe | None:

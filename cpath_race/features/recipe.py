@@ -45,7 +45,15 @@ class Recipe(BaseModel):
             if value != theirs[name]
         )
 
-    def __str__(self) -> str:
+    @property
+    def origin(self) -> str:
+        if self.imported_from:
+            return f"imported from {self.imported_from}"
         if self.mpp is None:
-            return self.encoder
-        return f"{self.encoder} on {self.tile_size} px tiles at {self.mpp:g} µm/px"
+            return f"{self.modality} images at {self.tile_size} px" if self.tile_size else "unknown"
+        return f"{self.tile_size} px tiles at {self.mpp:g} µm/px"
+
+    def __str__(self) -> str:
+        if self.imported_from:
+            return f"{self.encoder}, {self.origin}"
+        return f"{self.encoder} on {self.origin}" if self.tile_size else self.encoder

@@ -22,11 +22,16 @@ T = TypeVar("T")
 STALE = "its file has changed since its features were made; extract it again"
 
 
+def mask_name(id: str) -> str:
+    return f"{file_name(id)}.jpg"
+
+
 class FeatureStore(Mapping[str, Bag]):
     """One encoder's features, as a mapping from slide id to ``Bag``."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder.parent.parent
+        self.masks = self.path / "masks" / folder.name
         self.recipe = Recipe(**read_group(folder)["recipe"])
         self.failed: dict[str, str] = {}
         """Why each slide failed, in the ``extract`` call that returned this store."""
@@ -92,7 +97,17 @@ class FeatureStore(Mapping[str, Bag]):
         return self._following(lambda: self._stacked(ids, digests))
 
     def mask_path(self, id: str) -> Path:
-        return self.path / "masks" / self.index.folder.name / f"{file_name(id)}.jpg"
+        return self.masks / mask_name(id)
+
+    def has_mask(self, id: str) -> bool:
+        """Whether the slide's tissue was found here, so that there should be a picture of it."""
+        return self._fact(id, "mask") is not None
+
+    def add_mask(self, id: str, jpeg: bytes) -> None:
+        write_mask(self.mask_path(id), jpeg)
+        self.index.removals.refresh()
+        if self.index.removals.covers(id):
+            self.mask_path(id).unlink(missing_ok=True)
 
     def add(self, entries: Sequence[Entry], mask: bytes | None = None) -> None:
         """Store the entries as one part, replacing any of the same id. ``mask`` pictures a lone slide.
@@ -104,11 +119,11 @@ class FeatureStore(Mapping[str, Bag]):
         if not (entries := [entry for entry in entries if not removals.covers(entry.bag.id)]):
             return
         if mask:
-            write_mask(self.mask_path(entries[0].bag.id), mask)
+            self.add_mask(entries[0].bag.id, mask)
         self.index.write(entries)
         removals.refresh()
-        if late := [entry.bag.id for entry in entries if removals.covers(entry.bag.id)]:
-            self.mask_path(late[0]).unlink(missing_ok=True)
+        if any(removals.covers(entry.bag.id) for entry in entries):  # while it was being written
+            self.mask_path(entries[0].bag.id).unlink(missing_ok=True)
             self.index.erase_removed()
 
     def refresh(self) -> None:

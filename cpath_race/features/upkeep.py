@@ -9,6 +9,7 @@ from cpath_race.artifacts import PARTIAL
 from cpath_race.features.index import Index, delete
 from cpath_race.features.marks import visible
 from cpath_race.features.parts import Part
+from cpath_race.features.store import FeatureStore
 from cpath_race.progress import log
 
 ABANDONED_SECONDS = 120
@@ -52,8 +53,10 @@ def clear_damage(index: Index, remakeable: Container[str]) -> None:
         index.refresh()
 
 
-def tidy(index: Index) -> None:
+def tidy(store: FeatureStore) -> None:
     """Finish what killed or simultaneous runs left undone: removals, and deleting superseded parts."""
+    store.refresh()
+    index = store.index
     index.erase_removed()
     for part in list(index.parts.values()):
         if index.is_superseded(part):
@@ -74,9 +77,9 @@ def leftovers(root: Path, age: float = ABANDONED_SECONDS) -> list[Path]:
     return found
 
 
-def sweep(root: Path, age: float = ABANDONED_SECONDS) -> None:
-    for path in leftovers(root, age):
-        delete(path)
+def sweep(root: Path, age: float = ABANDONED_SECONDS) -> list[Path]:
+    """Gives what could not be deleted."""
+    return [remains for path in leftovers(root, age) if (remains := delete(path))]
 
 
 def _suspects(index: Index) -> Path:

@@ -1,89 +1,96 @@
-"""Fill stores with the features that they lack."""
+"""One run of extraction: check the store, fill it here or from workers, and leave a record."""
 
-import time
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, NamedTuple
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
 
+import torch
+
+from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Source
-from cpath_race.cohorts.files import source_digest
-from cpath_race.errors import SlideError, StoppedError
-from cpath_race.features import FeatureStore
-from cpath_race.inference.encoding import Encoded, Job, Target, encode_slides
+from cpath_race.errors import StoppedError
+from cpath_race.features import FeatureStore, create_store, upkeep
+from cpath_race.features.marks import Subject
+from cpath_race.inference.filling import fill_stores, writing_to
+from cpath_race.inference.resuming import already_stored
+from cpath_race.inference.spreading import Maker, fill_from_workers, recipe_of
+from cpath_race.operations.history import Outcome
+from cpath_race.operations.run import Run
+from cpath_race.progress import progress
 from cpath_race.slides.readers import Readers
-from cpath_race.slides.stream import ahead
-
-PACK_IMAGES, PACK_SECONDS = 4096, 60
 
 
-class Outcome(NamedTuple):
-    id: str
-    status: Literal["extracted", "already stored", "no tissue", "failed"]
-    reason: str = ""
-    seconds: float = 0.0
+def extract_sources(
+    sources: Sequence[Source],
+    path: StrPath,
+    makers: Sequence[Maker],
+    *,
+    device: str | None = None,
+    scheduler: StrPath | None = None,
+    spread: bool = True,
+    patients: Mapping[str, str] | None = None,
+) -> tuple[list[FeatureStore], dict[str, str]]:
+    """Each maker's features, and why each slide failed.
 
+    Without ``spread``, several GPUs do not start workers. ``patients`` keeps out those who were removed.
+    """
+    root = Path(path)
+    gpus = torch.cuda.device_count() if spread and device in (None, "auto") else 0
+    here = scheduler is None and gpus < 2
+    targets = [maker(device=device) for maker in makers] if here else []
+    recipes = [target.recipe for target in targets] or [recipe_of(maker) for maker in makers]
+    with writing_to(root):
+        stores = [create_store(root, recipe) for recipe in recipes]
+        upkeep.sweep(root)
+        run, removed = Run(sources, stores), _removed(sources, stores[0], patients or {})
+        settled = [Outcome(id, "removed") for id in removed]
+        settled += already_stored([source for source in sources if source.id not in removed], stores)
+    for outcome in settled:
+        run.record(outcome)
+    done = {outcome.id for outcome in settled}
+    todo = [source for source in sources if source.id not in done]
 
-def fill_stores(
-    sources: Sequence[Source], stores: Mapping[Target, FeatureStore], readers: Readers
-) -> Iterator[Outcome]:
-    """An outcome for each source, once its features are safely stored. Writing overlaps encoding."""
-    settled: deque[Outcome] = deque()
-
-    def jobs() -> Iterator[Job]:
-        for source in sources:
-            try:
-                digest = source_digest(source)
-            except SlideError as error:
-                settled.append(Outcome(source.id, "failed", str(error)))
-                continue
-            if lacking := [target for target, store in stores.items() if store.digest(source.id) != digest]:
-                yield Job(source, digest, lacking)
+    def outcomes() -> Generator[Outcome, None, None]:
+        with progress("Extracting", len(todo)) as advance:
+            if here:
+                with Readers() as readers:
+                    yield from fill_stores(todo, dict(zip(targets, stores, strict=True)), readers, advance)
             else:
-                settled.append(_stored(source.id, "already stored", stores))
+                for outcome in fill_from_workers(todo, stores[0], makers, device, scheduler, gpus):
+                    advance(1)
+                    yield outcome
 
-    with ThreadPoolExecutor(1, "writer") as writer:
-        packs = _packs(encode_slides(jobs(), readers))
-        for write in ahead((writer.submit(_write, pack, stores) for pack in packs), 1):
-            yield from write.result()
-            while settled:
-                yield settled.popleft()
-    yield from settled
+    def save() -> None:
+        with writing_to(root):
+            for store in () if here else stores:
+                store.refresh()
+            run.save()
 
-
-def _packs(results: Iterator[Encoded]) -> Iterator[list[Encoded]]:
-    """A slide is written alone. Single-tile images are gathered, for as long as is cheap to redo."""
-    pack, opened = [], time.monotonic()
-    for encoded in results:
-        pack.append(encoded)
-        if encoded.masks or len(pack) == PACK_IMAGES or time.monotonic() - opened > PACK_SECONDS:
-            yield pack
-            pack, opened = [], time.monotonic()
-    yield pack
-
-
-def _write(pack: list[Encoded], stores: Mapping[Target, FeatureStore]) -> list[Outcome]:
-    for target, store in stores.items():
-        if entries := [encoded.entries[target] for encoded in pack if target in encoded.entries]:
-            try:
-                store.add(entries, pack[-1].masks.get(target))
-            except OSError as error:
-                raise StoppedError(
-                    f"Cannot write to the store {store.path}: {error.strerror}. "
-                    "What it holds is safe. Put that right and run the same command again."
-                ) from None
-    return [
-        Outcome(encoded.id, "failed", encoded.error, encoded.seconds)
-        if encoded.error
-        else _stored(encoded.id, "extracted", stores)._replace(seconds=encoded.seconds)
-        for encoded in pack
-    ]
+    try:
+        if todo:
+            save()
+            with closing(outcomes()) as stream:
+                for outcome in stream:
+                    run.record(outcome)
+                    if run.is_due:
+                        save()
+    except BaseException:
+        with suppress(StoppedError):  # the first cause is the one to tell
+            save()
+        raise
+    with writing_to(root):
+        for store in stores:
+            upkeep.tidy(store)
+        upkeep.sweep(root)
+        run.save()
+    run.summarise()
+    return stores, run.failed
 
 
-def _stored(
-    id: str, status: Literal["extracted", "already stored"], stores: Mapping[Target, FeatureStore]
-) -> Outcome:
-    for store in stores.values():
-        if id not in store:
-            return Outcome(id, "no tissue", store.facts(id)["note"])
-    return Outcome(id, status)
+def _removed(sources: Sequence[Source], store: FeatureStore, patients: Mapping[str, str]) -> set[str]:
+    removals = store.index.removals
+    return {
+        s.id
+        for s in sources
+        if removals.covers(s.id) or Subject("patient", patients.get(s.id, "")) in removals
+    }

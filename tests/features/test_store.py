@@ -94,7 +94,7 @@ def test_two_runs_that_store_one_slide_leave_one_part(store):
     store.add([entry("a")])
     other.add([entry("a")])
     for run in (store, other):
-        upkeep.tidy(run.index)
+        upkeep.tidy(run)
     assert len(parts(store)) == 1
     assert (store["a"].features == 1).all()
 

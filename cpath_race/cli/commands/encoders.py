@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from cpath_race.cli.output import print_table
@@ -26,3 +29,16 @@ def list_encoders() -> None:
         ),
     )
     print("\nAny timm model is timm:NAME. Read a model's own licence before you use it.")
+
+
+@app.command()
+def fetch(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Built-in encoders, or timm:NAME.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to fill.")],
+) -> None:
+    """Download weights into a folder that can be carried to a machine with no internet."""
+    from cpath_race.models.fetching import SUMS, fetch_weights
+
+    fetch_weights(names, out)
+    print(f"The weights are in {out}. After copying it, check it there with `sha256sum -c {SUMS}`.")
+    print("Set CPATH_RACE_WEIGHTS to that folder, and no command will touch the network.")

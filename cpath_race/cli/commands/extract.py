@@ -1,11 +1,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from cpath_race.cli import options
-from cpath_race.cli.output import exit_if_failed
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, SlideError
 
 
 def extract(
@@ -23,12 +22,31 @@ def extract(
         Option(metavar="DIR", help="Use each slide's ID.geojson here in place of its tissue mask."),
     ] = None,
     graham: Annotated[bool, Option("--graham", help="For fundus: apply Graham's normalisation.")] = False,
-    dataset: Annotated[str | None, Option(metavar="NAME", help="For array: the HDF5 dataset.")] = None,
+    dataset: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For array: the HDF5 or .npz dataset; NAME[0] is a frame of it."),
+    ] = None,
+    value_range: Annotated[
+        tuple[float, float] | None,
+        Option(
+            metavar="LOW HIGH",
+            help="For array: the values shown as black and white. By default each image's own.",
+        ),
+    ] = None,
     weights: Annotated[
-        list[str] | None, Option(metavar="[NAME=]PATH", help="A local checkpoint in place of the hub's.")
+        list[str] | None,
+        Option(metavar="[NAME=]PATH", help="A local checkpoint, or the folder of `encoders fetch`."),
     ] = None,
     device: options.Device = None,
-    precision: Annotated[str | None, Option(help="fp32, fp16 or bf16. By default half on a GPU.")] = None,
+    precision: Annotated[
+        str | None, Option(help="fp32, fp16, bf16 or fp8. By default half on a GPU.")
+    ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Do one of N shares of the slides, counting from 0.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A dask scheduler to join, or a Slurm file (.yaml).")
+    ] = None,
     slide_column: options.SlideColumn = None,
     id_column: options.IdColumn = None,
     patient_column: options.PatientColumn = None,
@@ -48,16 +66,20 @@ def extract(
         outlines=outlines,
         graham=graham,
         dataset=dataset,
+        value_range=value_range,
         weights=_weights(weights or []),
         device=device,
         precision=precision,
+        shard=shard,
+        scheduler=scheduler,
         slide_column=slide_column,
         id_column=id_column,
         patient_column=patient_column,
         slide_root=slide_root,
     )
-    print(f"Features are in {store}, and pictures of the tissue masks in {store / 'masks'}.")
-    exit_if_failed(features.failed)
+    print(f"Features are in {store}.")
+    if features.failed:
+        raise Exit(SlideError.exit_status)
 
 
 def _weights(given: list[str]) -> str | dict[str, str] | None:

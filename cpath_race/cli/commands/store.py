@@ -1,0 +1,121 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cpath_race.cli import options
+from cpath_race.cli.output import print_table
+from cpath_race.errors import InputError, SlideError, counted, suggestion
+
+app = typer.Typer(help="Inspect, check and edit a feature store.", no_args_is_help=True)
+
+StoreFolder = Annotated[Path, Argument(metavar="DIR", help="The feature store.")]
+_MOST_ROWS = 30
+
+
+@app.command()
+def info(store: StoreFolder) -> None:
+    """Show what a store holds, which slides fail, and any damage that a quick look finds."""
+    from cpath_race.features import open_stores, upkeep
+    from cpath_race.features.marks import Removals
+    from cpath_race.operations import history, verification
+
+    print_table(
+        ["encoder", "slides", "no tissue", "tiles", "width", "MB", "made from", "weights"],
+        (
+            [
+                one.recipe.encoder,
+                f"{len(one):,}",
+                f"{sum(not one.is_stale(id) for id in one.empty):,}",
+                f"{one.lengths(list(one)).sum():,}",
+                one.recipe.width,
+                f"{sum(part.bytes for part in one.index.parts.values()) / 1e6:,.1f}",
+                one.recipe.origin,
+                (one.recipe.weights or "unknown")[:12],
+            ]
+            for one in open_stores(store)
+        ),
+    )
+    if runs := history.run_folders(store):
+        print(f"\n{counted(len(runs), 'run')}; the last is {runs[-1]}.")
+    if removals := len(Removals(store)):
+        print(f"{counted(removals, 'removal')} in force.")
+    if leftovers := len(upkeep.leftovers(store)):
+        print(f"{counted(leftovers, 'unfinished write')} of killed runs, which the next extraction deletes.")
+    failed = history.failures(history.latest(store))
+    is_new = failed["failing_since"] == failed["run"]
+    for title, rows in (("New failures", failed[is_new]), ("Failed as before", failed[~is_new])):
+        since = rows["failing_since"].str[:10]
+        _show(
+            title, ["slide", "since", "reason"], list(zip(rows["slide"], since, rows["reason"], strict=True))
+        )
+    _exit_if_damaged(verification.verify(store, thorough=False)[1])
+
+
+@app.command()
+def verify(store: StoreFolder) -> None:
+    """Read every byte, and list what is missing or altered. Extracting again then repairs it."""
+    from cpath_race.operations import verification
+
+    checked, problems = verification.verify(store)
+    _exit_if_damaged(problems)
+    print(f"{store} is intact: {counted(checked, 'slide')} checked.")
+
+
+@app.command()
+def remove(
+    store: StoreFolder,
+    slides: Annotated[list[str] | None, Argument(metavar="[SLIDE]...", help="Slide ids.")] = None,
+    patient: Annotated[
+        list[str] | None, Option(metavar="ID", help="All of this patient's slides. May be repeated.")
+    ] = None,
+    cohort: Annotated[
+        Path | None, Option(metavar="TABLE", help="The table that says which slides are the patient's.")
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Let the next extraction store them again.")] = False,
+    slide_column: options.SlideColumn = None,
+    id_column: options.IdColumn = None,
+    patient_column: options.PatientColumn = None,
+) -> None:
+    """Erase slides' features, pictures and log rows, and keep later runs from storing them again."""
+    from cpath_race.cohorts import Columns, read_cohort
+    from cpath_race.operations import removal
+
+    if not slides and not patient:
+        raise InputError("Name the slides to remove, or give --patient ID --cohort TABLE.")
+    if undo:
+        removal.readmit(store, slides or [], patient or [])
+        print("The next extraction will store them again.")
+        return
+    theirs = {}
+    if patient:
+        if cohort is None:
+            raise InputError("A store does not know whose its slides are. Give the table with --cohort.")
+        table = read_cohort(cohort, Columns(slide_column, id_column, patient_column))
+        for name in patient:
+            theirs[name] = table.where(table.patients == name).ids
+            if not theirs[name]:
+                hint = suggestion(name, table.patients)
+                raise InputError(f"{cohort} has no patient {name!r}, so nothing was removed. {hint}")
+    named, held = removal.remove(store, slides or [], theirs)
+    print(
+        f"Removed {counted(named, 'slide')}, of which {held:,} had features. Later runs will leave them out."
+    )
+    print("Models, predictions, maps and exports made earlier lie outside the store, and are unchanged.")
+
+
+def _show(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        print(f"\n{title} ({len(rows):,}):")
+        print_table(header, rows[:_MOST_ROWS])
+        if len(rows) > _MOST_ROWS:
+            print(f"and {len(rows) - _MOST_ROWS:,} more.")
+
+
+def _exit_if_damaged(problems: Sequence[Sequence[str]]) -> None:
+    if problems:
+        _show("Missing or altered", ["encoder", "what", "problem"], problems)
+        print("\nRun the same `cpath-race extract` (or `store import`) again to repair this.")
+        raise typer.Exit(SlideError.exit_status)

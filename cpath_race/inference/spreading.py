@@ -1,0 +1,90 @@
+"""Fill stores from many workers. Only paths and outcomes travel: each worker reads and writes for itself."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from socket import gethostname
+from typing import TypeAlias
+
+import torch
+
+from cpath_race.artifacts import StrPath
+from cpath_race.cluster import cores_here, open_cluster, resident, spread
+from cpath_race.cohorts import Source
+from cpath_race.errors import CpathRaceError, StoppedError
+from cpath_race.features import FeatureStore, Recipe, create_store
+from cpath_race.inference.filling import PACK_IMAGES, fill_stores
+from cpath_race.inference.jobs import Target
+from cpath_race.operations.history import Outcome
+from cpath_race.slides.readers import Readers, cores
+
+Maker: TypeAlias = partial[Target]
+"""``make_target`` with all but its ``device``, which is chosen where it runs."""
+
+SLIDES_IN_A_BATCH = 32
+
+
+def recipe_of(maker: Maker) -> Recipe:
+    """What the workers will make. Found here, so that a mistake is refused before any job is queued."""
+    if maker.keywords.get("precision") == "fp8":
+        return maker(device="cpu", precision=None).recipe.model_copy(update={"fp8": True})
+    return maker(device="cpu").recipe
+
+
+def fill_from_workers(
+    sources: Sequence[Source],
+    store: FeatureStore,
+    makers: Sequence[Maker],
+    device: str | None,
+    scheduler: StrPath | None,
+    gpus: int,
+) -> Iterator[Outcome]:
+    work = _Work(store.path.absolute(), makers, device)
+    items = {s.id: s._replace(path=_absolute(s.path), outlines=_absolute(s.outlines)) for s in sources}
+    most = SLIDES_IN_A_BATCH if store.recipe.modality == "slide" else PACK_IMAGES
+    with open_cluster(scheduler, gpus) as workers:
+        for id, outcome, error in spread(workers, work, items, most):
+            if error:
+                yield Outcome(id, "failed", str(error))
+            elif outcome.status == "already stored":  # by a worker that died before it could say so
+                yield outcome._replace(status="extracted")
+            else:
+                yield outcome
+
+
+@dataclass(frozen=True)
+class _Work:
+    store: Path
+    makers: Sequence[Maker]
+    device: str | None
+    home: Path = field(default_factory=Path.cwd)
+    """Where the makers' relative paths start."""
+    run: str = field(default_factory=secrets.token_hex)
+
+    def __call__(self, sources: list[Source]) -> Iterator[tuple[str, Outcome]]:
+        try:
+            stores, readers = resident(self.run, self._ready)
+            for store in stores.values():
+                store.refresh()
+            for outcome in fill_stores(sources, stores, readers):
+                yield outcome.id, outcome
+        except (CpathRaceError, OSError) as error:
+            raise StoppedError(f"On the worker at {gethostname()}: {error}") from None
+
+    @contextmanager
+    def _ready(self) -> Iterator[tuple[dict[Target, FeatureStore], Readers]]:
+        if not self.store.is_dir():
+            raise StoppedError(f"There is no {self.store}. Put the store on a disk that all workers share.")
+        count = cores_here(cores())
+        torch.set_num_threads(count)  # dask sets it to one
+        with chdir(self.home) if self.home.is_dir() else nullcontext():
+            targets = [maker(device=self.device) for maker in self.makers]
+        with Readers(count) as readers:
+            yield {target: create_store(self.store, target.recipe) for target in targets}, readers
+
+
+def _absolute(path: Path | None) -> Path | None:
+    return path and path.absolute()
