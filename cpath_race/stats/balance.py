@@ -1,6 +1,7 @@
 """Weights under which group and diagnosis are unrelated."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 def balancing_weights(
@@ -12,8 +13,9 @@ def balancing_weights(
     """
     weights = np.ones(len(groups)) if weights is None else weights
     known, shape = groups >= 0, (groups.max() + 1, labels.max() + 1)
-    cell = np.where(known, groups * shape[1] + labels, -1)
-    counts = (weights @ (cell[:, None] == np.arange(np.prod(shape)))).reshape(*weights.shape[:-1], *shape)
+    cell = np.where(known, groups * shape[1] + labels, 0)
+    cells = csr_array((known.astype(float), (cell, np.arange(len(cell)))), (np.prod(shape), len(cell)))
+    counts = (cells @ weights.T).T.reshape(*weights.shape[:-1], *shape)
     expected = (
         counts.sum(-1, keepdims=True) * counts.sum(-2, keepdims=True) / counts.sum((-2, -1), keepdims=True)
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 PENALTIES = np.array([10, 1, 0.1, 0.01, 0.001])
-_FOLDS, _MOST_STEPS = 3, 300
+_FOLDS, _MOST_STEPS, _TOLERANCE = 3, 300, 1e-8
 
 
 def principal_axes(features: np.ndarray, fitted: np.ndarray) -> np.ndarray:
@@ -36,9 +36,9 @@ def fit_logistic(
         scaled = gradient / scale
         momentum = np.maximum(np.sum(scaled * (gradient - before), axis=1) / size, 0)
         before, size = gradient, np.sum(scaled * gradient, axis=1) + 1e-20
-        if size.max() < 1e-7:
+        if not (unfinished := size > _TOLERANCE).any():
             break
-        direction = momentum[:, None] * direction - scaled
+        direction = (momentum[:, None] * direction - scaled) * unfinished[:, None]
         moved = direction @ design.T
         curvature = np.sum(weights * fitted * (1 - fitted) * moved**2, axis=1) + np.sum(
             ridge * direction**2, axis=1

@@ -36,5 +36,5 @@ def permutation_p(observed: float, null: np.ndarray) -> float:
 
 
 def enough_shuffles(tests: int, level: float = 0.05) -> int:
-    """So many that the smallest p is a tenth of what Holm's correction asks of ``tests`` tests."""
-    return max(SHUFFLES, round(10 * tests / level) - 1)
+    """So many that the smallest p is a quarter of what Holm's correction asks of ``tests`` tests."""
+    return max(SHUFFLES, round(4 * tests / level) - 1)

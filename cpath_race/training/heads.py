@@ -1,31 +1,16 @@
 """Fit a trained model's last layer again. The result is an ordinary linear layer, saved like any other."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cpath_race.features import FeatureStore
-from cpath_race.inference.scoring import read_in_groups
-from cpath_race.models.abmil import ABMIL, HIDDEN, bag_sums
+from cpath_race.models.abmil import ABMIL, HIDDEN
 from cpath_race.stats.balance import balancing_weights
 from cpath_race.stats.erasure import eraser
 from cpath_race.training.trainer import class_weights
 
 _PENALTY, _SUBSETS = 0.1, 10
-
-
-@torch.no_grad()
-def pooled_vectors(member: ABMIL, store: FeatureStore, ids: Sequence[str]) -> np.ndarray:
-    """[K, slides, HIDDEN]: what each class's row of the last layer reads."""
-    pooled, device = np.empty((member.head.out_features, len(ids), HIDDEN), np.float32), member.centre.device
-    for rows, features, lengths in read_in_groups(store, ids):
-        output = member(torch.tensor(features, device=device).float(), torch.tensor(lengths, device=device))
-        for k, attention in enumerate(output.attention.T):
-            pooled[k, rows] = bag_sums(attention[:, None] * output.hidden, output.lengths).cpu().numpy()
-    return pooled
 
 
 def erase_groups(

@@ -10,11 +10,12 @@ from cpath_race.cohorts.tables import find_column
 from cpath_race.cohorts.values import categories
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.features import FeatureStore
+from cpath_race.inference.pooling import pooled_vectors
 from cpath_race.models.classifier import Classifier
 from cpath_race.progress import log
 from cpath_race.stats.balance import balancing_weights
 from cpath_race.training.fitting import fit_classifier
-from cpath_race.training.heads import erase_groups, pooled_vectors, retrain_balanced
+from cpath_race.training.heads import erase_groups, retrain_balanced
 from cpath_race.training.objectives import Adversary, GroupDRO
 from cpath_race.training.settings import Settings
 from cpath_race.training.trainer import Objective

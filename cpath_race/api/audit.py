@@ -1,0 +1,149 @@
+"""``cpath_race.audit``. Without a store it loads no torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cpath_race.api.arguments import several, validated
+from cpath_race.artifacts import StrPath, output_folder
+from cpath_race.audits.cases import Cases, read_cases
+from cpath_race.audits.plan import NEED_FEATURES, QUESTIONS, Plan
+from cpath_race.audits.questions import Features, answer
+from cpath_race.cohorts import Columns, Table, read_cohort, read_table
+from cpath_race.cohorts.cohort import PATIENT_NAMES
+from cpath_race.cohorts.tables import plain
+from cpath_race.errors import InputError
+from cpath_race.progress import log
+from cpath_race.reports.verdicts import audit_findings, audit_notes
+from cpath_race.stats.comparison import DETECTED
+from cpath_race.stats.results import results_table
+
+if TYPE_CHECKING:
+    from cpath_race.features import StoreLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """What an audit found."""
+
+    results: pd.DataFrame
+    """The results table. The primary tests come first, and only they have a verdict."""
+    _confounders: Sequence[str] = field(default=())
+
+    @property
+    def findings(self) -> list[str]:
+        """The plain sentences with which the report opens."""
+        return audit_findings(self.results, self._confounders)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was missing or left out."""
+        return audit_notes(self.results)
+
+    @property
+    def detected(self) -> bool:
+        """Whether any primary test detected something, however small. False does not mean fair."""
+        return bool((self.results["verdict"] == DETECTED).any())
+
+    def save(self, out: StrPath) -> None:
+        """Write ``report.html`` and ``results.csv``."""
+        from cpath_race.reports.audit import audit_report
+        from cpath_race.reports.page import write_report
+
+        write_report(output_folder(out), audit_report(self.results, self._confounders), self.results)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.findings)
+
+
+def audit(
+    table: Table,
+    attribute: str | Sequence[str],
+    label: str | Sequence[str] | None = None,
+    score: str | Sequence[str] | None = None,
+    confounders: str | Sequence[str] | None = None,
+    out: StrPath | None = None,
+    *,
+    positive: object = None,
+    threshold: float | Sequence[float] = 0.5,
+    reference: object = None,
+    bins: Mapping[str, Sequence[float]] | None = None,
+    questions: str | Sequence[str] | None = None,
+    store: "StoreLike | None" = None,
+    encoder: str | Sequence[str] | None = None,
+    model: StrPath | None = None,
+    patient_column: str | None = None,
+    id_column: str | None = None,
+    **settings: Any,
+) -> Audit:
+    """Audit any model's predictions for dependence on an attribute, and for harm.
+
+    With a ``store`` it goes on to encoding, confounding and use. ``settings`` are ``auc_margin``,
+    ``rate_margin``, ``site``, ``sweep`` and ``seed``; ``docs/audit.md`` explains them all.
+    """
+    named = {"attribute": attribute, "label": label, "score": score, "confounders": confounders}
+    choices = {"positive": positive, "threshold": threshold, "reference": reference, "bins": bins}
+    plan = validated(
+        Plan, **named, **choices, questions=questions or (None if store is None else QUESTIONS), **settings
+    )
+    if store is None and (
+        unmet := NEED_FEATURES & set(plan.questions) | ({"--encoder"} if encoder else set())
+    ):
+        raise InputError(f"{min(unmet)} needs the slides' features. Give --store.")
+    rows = read_table(table, expect=[*PATIENT_NAMES, *plan.attribute, *plan.label, *plan.score])
+    columns = Columns(id=id_column, patient=patient_column)
+    if model is not None:
+        rows = _with_split(rows, Path(model), columns)
+    cases = read_cases(rows, plan, patient_column)
+    features = None
+    if store is not None and NEED_FEATURES & set(plan.questions):
+        features = _features(cases, store, encoder, model, columns)
+    if out is not None:
+        output_folder(out)
+    found = Audit(results_table(answer(cases, plan, features)), tuple(cases.confounders))
+    for note in found.notes:
+        log.warning(note)
+    if out is not None:
+        found.save(out)
+    return found
+
+
+def _with_split(rows: pd.DataFrame, model: Path, columns: Columns) -> pd.DataFrame:
+    """Mark the patients on whom the model was trained, as ``train`` recorded them."""
+    if not (model / "split.csv").is_file() or any(plain(name) == "split" for name in rows):
+        return rows
+    saved, patients = read_cohort(model / "split.csv"), read_cohort(rows, columns).table.get("patient")
+    if patients is None:
+        return rows
+    trained = patients.isin(saved.patients[saved.column("split") == "train"]).to_numpy()
+    return rows.assign(split=pd.Series("test", rows.index, dtype=object).mask(trained, "train"))
+
+
+def _features(
+    cases: Cases,
+    store: "StoreLike",
+    encoder: str | Sequence[str] | None,
+    model: StrPath | None,
+    columns: Columns,
+) -> Features:
+    from cpath_race.audits.vectors import gather_features
+    from cpath_race.features import FeatureStore, open_store, open_stores
+    from cpath_race.models.classifier import load_classifier
+
+    if encoder:
+        opened = [open_store(store, name) for name in several(encoder)]
+    else:
+        opened = [store] if isinstance(store, FeatureStore) else open_stores(store) or [open_store(store)]
+    stores = {one.recipe.encoder: one for one in opened}
+    ids = read_cohort(cases.table.drop(columns=[c for c in cases.table if plain(c) == "split"]), columns).ids
+    if model is None:
+        return gather_features(cases, ids, stores)
+    classifier = load_classifier(Path(model))
+    own = open_store(store, classifier.card.recipe.encoder)
+    if differences := classifier.card.recipe.differences(own.recipe):
+        raise InputError(f"The model was trained on other features: its {differences}. Extract with those.")
+    name = own.recipe.encoder
+    return gather_features(cases, ids, {name: own} | stores, (classifier.members[0], own), [name])

@@ -1,0 +1,140 @@
+"""The audited table: its patients, groups, findings and confounders, and an account of what is missing."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.audits.findings import Finding, read_diagnoses, read_findings
+from cpath_race.audits.groups import Attribute, read_attributes, read_levels
+from cpath_race.audits.plan import NEED_SCORES, Plan
+from cpath_race.cohorts.cohort import PATIENT_NAMES
+from cpath_race.cohorts.splits import checked_split
+from cpath_race.cohorts.tables import find_column, plain
+from cpath_race.cohorts.values import categories, fold
+from cpath_race.errors import InputError, counted, listing
+from cpath_race.stats.results import Row
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    table: pd.DataFrame
+    patient_column: str
+    patients: np.ndarray
+    """Whole numbers, in the order of the ids."""
+    audited: np.ndarray
+    training: np.ndarray
+    """Rows on which the model was trained. Probes may learn from them, and nothing is measured on them."""
+    attributes: list[Attribute]
+    findings: list[Finding]
+    labels: pd.DataFrame
+    confounders: pd.DataFrame
+
+    def confounders_of(self, attribute: Attribute) -> tuple[str, ...]:
+        """Age may be a confounder of sex and an attribute too; it is no confounder of itself."""
+        return tuple(name for name in self.confounders if name not in attribute.name.split(" × "))
+
+    def strata(self, attribute: Attribute, *diagnoses: pd.Series) -> tuple[np.ndarray, list[str]]:
+        """Each row's combination of ``diagnoses`` and confounders, and what each is called."""
+        names = pd.Series("", self.table.index, dtype=object)
+        for column in [*diagnoses, *(self.confounders[name] for name in self.confounders_of(attribute))]:
+            names += f", {column.name} " + column.replace("", "missing").to_numpy(object)
+        codes, found = pd.factorize(names, sort=True)
+        return codes, [name[2:] for name in found]
+
+    def sample(self, finding: Finding, attribute: Attribute) -> "Sample":
+        """The audited rows that have this finding's label and score, and this attribute."""
+        strata, names = self.strata(attribute, pd.Series(finding.diagnoses, name=finding.label))
+        whole = Sample(
+            *(self.patients, attribute.groups, attribute.order, finding.positive, finding.scores),
+            *(strata, self.strata(attribute)[0], names, self.confounders_of(attribute), finding.threshold),
+        )
+        known = (attribute.groups != "") & (finding.diagnoses != "") & ~np.isnan(finding.scores)
+        return whole.where(self.audited & known)
+
+    def left_out(self, reason: str, rows: np.ndarray, outcome: str = "left out") -> list[Row]:
+        """A results row that counts ``rows``, by group too, since a model may fail on one group's images."""
+        if not rows.any():
+            return []
+        attribute = self.attributes[0]
+        groups = pd.Series(attribute.groups[rows & (attribute.groups != "")]).value_counts().sort_index()
+        spread = (
+            f" ({attribute.name}: {listing(f'{g} {n:,}' for g, n in groups.items())})" if len(groups) else ""
+        )
+        row = {"analysis": "audit", "condition": reason, "metric": "rows", "estimate": int(rows.sum())}
+        note = f"{counted(int(rows.sum()), 'row')} with {reason}{spread}: {outcome}."
+        return [row | {"patients": len(set(self.patients[rows]) - {-1}), "note": note}]
+
+    def missing(self) -> list[Row]:
+        rows = self.left_out("split train", self.training, "left out of every test")
+        rows += self.left_out("no patient", self.patients < 0)
+        gaps = {attribute.name: attribute.groups == "" for attribute in self.attributes}
+        gaps |= {name: (self.labels[name] == "").to_numpy() for name in self.labels}
+        gaps |= {finding.score: np.isnan(finding.scores) for finding in self.findings}
+        for name, gap in gaps.items():
+            rows += self.left_out(f"{name} missing", self.audited & gap, "left out wherever it is needed")
+        for name in self.confounders:
+            gap = self.audited & (self.confounders[name] == "").to_numpy()
+            rows += self.left_out(f"{name} missing", gap, "kept, and compared with each other")
+        return rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Complete rows of one finding and one attribute."""
+
+    patients: np.ndarray
+    groups: np.ndarray
+    order: tuple[str, ...]
+    """The reference, then the other groups."""
+    positive: np.ndarray
+    scores: np.ndarray
+    strata: np.ndarray
+    """Diagnosis and confounders together, as positions in ``stratum_names``."""
+    settings: np.ndarray
+    """Confounders alone."""
+    stratum_names: list[str]
+    confounders: tuple[str, ...] = ()
+    threshold: float = 0.5
+
+    def where(self, keep: np.ndarray) -> "Sample":
+        return replace(self, **{k: v[keep] for k, v in vars(self).items() if isinstance(v, np.ndarray)})  # type: ignore[arg-type]
+
+    def count(self, keep: np.ndarray | slice = slice(None)) -> int:
+        return len(np.unique(self.patients[keep]))
+
+
+def read_cases(table: pd.DataFrame, plan: Plan, patient_column: str | None = None) -> Cases:
+    """Check a table of text against the plan."""
+    spelling = {plain(column): column for column in reversed(table.columns)}
+    usual = [spelling[plain(name)] for name in PATIENT_NAMES if plain(name) in spelling]
+    if not (patient_column or usual):
+        raise InputError(
+            "The table has no patient column, and rows of one patient are not independent. Add a 'patient' column "
+            "or name it with --patient-column. If every row is of a different patient, name any column of ids."
+        )
+    ids = categories(table[find_column(table, patient_column or usual[0])])
+    training = np.zeros(len(table), bool)
+    if "split" in spelling:
+        training = table[spelling["split"]].map(fold).isin(["train", "training"]).to_numpy()
+        checked_split(pd.Series(np.where(training, "train", "test"), table.index), ids)
+    known = (ids != "").to_numpy()
+    if not (audited := known & ~training).any():
+        cause = "has the split train" if training.all() else "is a training row or has no patient"
+        raise InputError(
+            f"Every row {cause}. An audit needs predictions for patients whom the model never saw."
+        )
+
+    patients = pd.factorize(ids.mask(~known), sort=True)[0]
+    # A row with no patient stands alone, so that it cannot put one "patient" in two groups.
+    attributes = read_attributes(table, ids.mask(~known, "line " + table.index.astype(str)), audited, plan)
+    findings = read_findings(table, audited, plan) if NEED_SCORES & set(plan.questions) else []
+    labels = {c: read_diagnoses(table[c]) for c in (find_column(table, name) for name in plan.label)}
+    confounders = {c.name: c for c in (read_levels(table, name, plan) for name in plan.confounders)}
+    for attribute in attributes:
+        if attribute.name in labels:
+            raise InputError(
+                f"{attribute.name!r} is both the attribute and the label. The label is the diagnosis."
+            )
+    frames = (pd.DataFrame(columns, table.index) for columns in (labels, confounders))
+    return Cases(table, str(ids.name), patients, audited, training & known, attributes, findings, *frames)

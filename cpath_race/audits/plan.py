@@ -1,0 +1,50 @@
+"""What an audit is asked, declared before any score is seen."""
+
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
+
+Question = Literal["dependence", "harm", "encoding", "confounding", "use"]
+QUESTIONS: tuple[Question, ...] = get_args(Question)
+NEED_SCORES = frozenset({"dependence", "harm", "use"})
+NEED_FEATURES = frozenset({"encoding", "confounding", "use"})
+
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) or not hasattr(value, "__iter__") else list(value)
+
+
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Text = Annotated[str, BeforeValidator(lambda value: str(value).strip())]
+"""A cell's value, which a script or a study file may give as a number or a truth value."""
+
+
+class Choices(BaseModel):
+    """The options that the command and the analyses of a study file share."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    positive: Several[Text] = ()
+    confounders: Several[str] = ()
+    threshold: Several[FiniteFloat] = Field((0.5,), min_length=1)
+    """One for all the findings, or one each. A score at or above it is a positive call."""
+    reference: Several[Text] = ()
+    """By default each attribute's largest group."""
+    bins: dict[str, Several[FiniteFloat]] = {}
+    """The edges at which a column of numbers is cut."""
+    site: str | None = None
+    """By default the column called ``site``."""
+    auc_margin: float = Field(0.05, gt=0, lt=0.5)
+    rate_margin: float = Field(0.05, gt=0, lt=1)
+    sweep: bool = True
+
+
+class Plan(Choices):
+    attribute: Several[str] = Field(min_length=1)
+    label: Several[str] = ()
+    score: Several[str] = ()
+    """One for each label, or the ``p_<class>`` columns of one label, which are the default."""
+    questions: Several[Question] = Field(("dependence", "harm"), min_length=1)
+    seed: int = Field(0, ge=0, lt=2**32)

@@ -1,0 +1,118 @@
+"""Ask every question of a plan, and judge the answers as one family."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, product
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.audits.cases import Cases
+from cpath_race.audits.dependence import dependence
+from cpath_race.audits.findings import Finding
+from cpath_race.audits.groups import Attribute, read_levels
+from cpath_race.audits.harm import harm, overall
+from cpath_race.audits.plan import Plan
+from cpath_race.audits.verdicts import conclude
+from cpath_race.cohorts.tables import plain
+from cpath_race.progress import progress
+from cpath_race.stats.intervals import Effort
+from cpath_race.stats.permutation import enough_shuffles
+from cpath_race.stats.results import Row
+
+Step: TypeAlias = tuple[Row, Callable[[], list[Row]]]
+"""What its rows share, and the work that gives them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A vector for each row of the table, under each name. Rows that are not ``stored`` hold zeros."""
+
+    vectors: Mapping[str, np.ndarray]
+    stored: np.ndarray
+    twins: tuple[str, ...]
+    """The names on which the twins are fitted."""
+
+
+def answer(cases: Cases, plan: Plan, features: Features | None = None) -> list[Row]:
+    """The primary tests first, then everything that describes or explores."""
+    groups = sum(len(attribute.order) for attribute in cases.attributes)
+    tests = groups * len(plan.questions) * max(len(cases.findings), len(features.vectors) if features else 1)
+    effort = Effort(shuffles=enough_shuffles(tests), seed=plan.seed)
+    steps, rows = list(_score_steps(cases, plan, effort)), cases.missing()
+    if features:
+        steps += _feature_steps(cases, plan, features, effort)
+        absent = (cases.audited | cases.training) & ~features.stored
+        rows += cases.left_out("no features", absent, "left out wherever they are needed")
+    with progress("Auditing", len(steps)) as advance:
+        for shared, work in steps:
+            rows += [shared | row for row in work()]
+            advance(1)
+    return conclude(rows)
+
+
+def _score_steps(cases: Cases, plan: Plan, effort: Effort) -> Iterator[Step]:
+    def on_sample(question: Callable[..., list[Row]], margin: float | None, *pair: object) -> list[Row]:
+        return question(cases.sample(*pair), margin, effort)  # type: ignore[arg-type]
+
+    crossed = [first.crossed(second) for first, second in combinations(cases.attributes, 2)]
+    asked = {
+        "dependence": [(dependence, plan.auc_margin, attribute) for attribute in cases.attributes],
+        "harm": [
+            (harm, None if a in crossed else plan.rate_margin, a)
+            for a in [*cases.attributes, *crossed]
+            if a.order
+        ],
+    }
+    for name, finding in product(asked, cases.findings):
+        for question, margin, attribute in asked[name] if name in plan.questions else ():
+            yield (
+                finding.names | {"attribute": attribute.name},
+                partial(on_sample, question, margin, finding, attribute),
+            )
+    for finding in cases.findings:
+        yield finding.names, partial(overall, cases, finding, effort)
+
+
+def _feature_steps(cases: Cases, plan: Plan, features: Features, effort: Effort) -> Iterator[Step]:
+    from cpath_race.audits.confounding import confounding
+    from cpath_race.audits.encoding import encoding, probed_groups
+    from cpath_race.audits.probes import View, make_views
+    from cpath_race.audits.shortcuts import shortcuts
+    from cpath_race.audits.sites import robustness, site_folds
+    from cpath_race.audits.sweep import sweep
+    from cpath_race.audits.use import use
+
+    views, margin = make_views(cases, features.vectors, features.stored, plan.seed), plan.auc_margin
+    probed = [(attribute, group) for attribute in cases.attributes for group in probed_groups(attribute)]
+    if "encoding" in plan.questions:
+        for attribute, group in probed:
+            yield {"attribute": attribute.name}, partial(encoding, views, attribute, group, margin, effort)
+        yield {}, partial(shortcuts, cases, views, plan, effort)
+    sites = site_column(cases, plan)
+    for view in views if "confounding" in plan.questions else ():
+        for attribute, group in probed:
+            shared = {"attribute": attribute.name}
+            yield shared, partial(confounding, cases, view, attribute, group, margin, effort)
+            if sites is not None:
+                yield shared, partial(site_folds, cases, view, attribute, group, sites, effort)
+        if sites is not None:
+            yield {}, partial(robustness, cases, view, sites, plan.seed)
+    twinned = [view for view in views if view.name in features.twins and "use" in plan.questions]
+
+    def use_and_sweep(view: View, finding: Finding, attribute: Attribute) -> list[Row]:
+        rows = use(cases, view, finding, attribute, margin, plan.seed)
+        if plan.sweep and view is twinned[0] and (tested := [row for row in rows if "p" in row]):
+            largest = max(tested, key=lambda row: row["patients"])["group"]
+            rows += sweep(cases, view, finding, attribute, largest, plan.seed)
+        return rows
+
+    for view, finding, attribute in product(twinned, cases.findings, cases.attributes):
+        yield finding.names | {"attribute": attribute.name}, partial(use_and_sweep, view, finding, attribute)
+
+
+def site_column(cases: Cases, plan: Plan) -> pd.Series | None:
+    name = plan.site or next((column for column in cases.table if plain(column) == "site"), None)
+    return None if name is None else read_levels(cases.table, name, plan)

@@ -1,0 +1,61 @@
+"""A linear model and its balanced twin, both refitted in every draw of the bootstrap."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from cpath_race.audits.probes import View
+from cpath_race.stats.balance import balancing_weights
+from cpath_race.stats.bootstrap import Estimate, patient_draws
+from cpath_race.stats.conditional import conditional_auc
+from cpath_race.stats.contrasts import Contrast
+from cpath_race.stats.logistic import fit_logistic, logits, tune
+from cpath_race.stats.proportions import normal_quantile
+
+REFITS = 200
+
+
+def fit_twins(
+    view: View, positive: np.ndarray, groups: np.ndarray, learn: np.ndarray, seed: int
+) -> np.ndarray:
+    """Coefficients [2, 1 + refits, D + 1]: plain and balanced, on the training patients and on draws of them."""
+    axes, wanted, own = view.axes[learn], positive[learn], view.weights(positive, learn)[learn]
+    penalty = tune(axes, wanted, own, view.patients[learn])[0]
+    # Not stratified: how far group and diagnosis go together is itself a matter of the sample.
+    plain = own * np.vstack([np.ones(len(own)), *patient_draws(view.patients[learn], None, REFITS, seed + 1)])
+    balanced = balancing_weights(groups[learn], wanted.astype(int), plain)
+    return np.stack([fit_logistic(axes, wanted, weights, penalty) for weights in (plain, balanced)])
+
+
+def twin_gaps(
+    twins: np.ndarray, axes: np.ndarray, audited: np.ndarray, contrast: Contrast, seed: int
+) -> Estimate:
+    """The conditional AUCs of the plain model, its twin and the audited scores.
+
+    Each refit meets its own draw of held-out patients.
+    """
+    rows, member, strata = contrast.rows, contrast.member, contrast.strata
+    draws = (
+        np.vstack([np.ones(len(rows)), *patient_draws(contrast.patients, member, REFITS, seed)])
+        * contrast.weights
+    )
+    values = [
+        [
+            conditional_auc(scores, member, strata)(weights[None])[0]
+            for scores, weights in zip(logits(fits, axes[rows]), draws, strict=True)
+        ]
+        for fits in twins
+    ]
+    table = np.column_stack([*values, conditional_auc(audited[rows], member, strata)(draws)])
+    return Estimate(table[0], table[1:])
+
+
+def normal(value: Estimate) -> dict[str, float]:
+    """From the draws' spread. Refits see repeated patients and so are off centre, which rules out percentiles."""
+    error = max(float(np.nanstd(value.draws, ddof=1)), 1e-9)
+    centre, half = float(value.value), normal_quantile() * error
+    return {
+        "estimate": centre,
+        "low": centre - half,
+        "high": centre + half,
+        "p": float(2 * ndtr(-abs(centre) / error)),
+    }

@@ -1,0 +1,106 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from cpath_race.cli import options
+from cpath_race.errors import InputError
+
+_DETECTED = 3
+
+
+def audit(
+    table: Annotated[Path, Argument(metavar="TABLE", help="Any model's predictions, a row for each image.")],
+    attribute: Annotated[
+        list[str], Option(metavar="COL", help="The groups, such as sex. Repeat for several.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="A folder for the report and results.")],
+    label: Annotated[
+        list[str] | None, Option(metavar="COL", help="The true diagnosis. Repeat for several.")
+    ] = None,
+    score: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="The model's score for each label. By default p_<class>."),
+    ] = None,
+    confounder: Annotated[
+        list[str] | None, Option(metavar="COL", help="Compare only patients alike in this. Repeatable.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="The label's value that the score is for.")
+    ] = None,
+    threshold: Annotated[
+        list[float] | None,
+        Option(metavar="X", help="Scores from here up are positive calls. By default 0.5."),
+    ] = None,
+    reference: Annotated[
+        list[str] | None, Option(metavar="GROUP", help="By default the largest group.")
+    ] = None,
+    bins: Annotated[
+        list[str] | None, Option(metavar="COL=EDGES", help="Cut numbers into bands, as in age=40,60.")
+    ] = None,
+    question: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Ask only dependence, harm, encoding, confounding or use."),
+    ] = None,
+    auc_margin: Annotated[float, Option(metavar="X", help="An AUC this near 0.5 is negligible.")] = 0.05,
+    rate_margin: Annotated[
+        float, Option(metavar="X", help="A gap in missed cases this small is negligible.")
+    ] = 0.05,
+    gate: Annotated[bool, Option("--gate", help="Exit with status 3 if anything is detected.")] = False,
+    store: Annotated[
+        Path | None, Option(metavar="DIR", help="Features, for encoding, confounding and use.")
+    ] = None,
+    encoder: Annotated[
+        list[str] | None, Option(metavar="NAME", help="By default all that the store holds.")
+    ] = None,
+    model: Annotated[
+        Path | None,
+        Option("--model", metavar="MODEL", help="What `train` wrote: gives its split and last layer."),
+    ] = None,
+    site: Annotated[
+        str | None, Option(metavar="COL", help="The column of sites, if not called site.")
+    ] = None,
+    sweep: Annotated[bool, Option(help="With a store, draw score gap against encoding.")] = True,
+    seed: Annotated[int, Option(metavar="N", help="For resampling and shuffling.")] = 0,
+    patient_column: options.PatientColumn = None,
+    id_column: options.IdColumn = None,
+) -> None:
+    """Test whether a model's predictions depend on an attribute, and whether any group is harmed."""
+    from cpath_race.api import audit as api
+
+    found = api.audit(
+        table,
+        attribute,
+        label,
+        score,
+        confounder,
+        out,
+        positive=positive,
+        threshold=threshold or 0.5,
+        reference=reference,
+        bins=dict(map(_edges, bins or ())),
+        questions=question,
+        store=store,
+        encoder=encoder,
+        model=model,
+        patient_column=patient_column,
+        id_column=id_column,
+        auc_margin=auc_margin,
+        rate_margin=rate_margin,
+        site=site,
+        sweep=sweep,
+        seed=seed,
+    )
+    print(*found.findings, f"Report: {out / 'report.html'}", sep="\n")
+    if gate and found.detected:
+        raise Exit(_DETECTED)
+
+
+def _edges(text: str) -> tuple[str, list[float]]:
+    column, _, edges = text.rpartition("=")
+    try:
+        if column:
+            return column, [float(edge) for edge in edges.split(",")]
+    except ValueError:
+        pass
+    raise InputError(f"--bins is {text!r}. Give a column and its edges, as in --bins age=40,60.")
