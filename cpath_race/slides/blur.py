@@ -11,7 +11,6 @@ SHARP = 0.35
 """The least ``sharpness`` of tissue in focus."""
 
 _MPP = 1.0
-_SIDE = 112
 _LAG = 4
 _LEAST_CONTRAST = 3.0
 
@@ -23,19 +22,19 @@ def blur_share(slide: Slide, mpp: float, boxes: np.ndarray) -> float:
     view = slide.view(_MPP / mpp)
     scale = max(_MPP / (mpp * view.downsample), 1.0)
     chosen = boxes[np.linspace(0, len(boxes) - 1, min(SAMPLES, len(boxes))).round().astype(int)]
-    centres = ((chosen[:, :2] + chosen[:, 2:] / 2) / view.downsample).astype(int)
-    places, within = np.divmod(np.minimum(centres, np.array(view.size) - 1), view.cell_size)
-    extents = np.minimum(view.cell_size, view.size - places * view.cell_size)
-    sides = np.minimum(round(_SIDE * scale), extents)
-    corners = np.clip(within - sides // 2, 0, extents - sides)
+    tiles = (chosen / view.downsample).astype(int)
+    # Each is judged where it overlaps the cell under its centre, which costs one decode.
+    places = (tiles[:, :2] + tiles[:, 2:] // 2) // view.cell_size
+    corners = tiles[:, :2] - places * view.cell_size
+    windows = np.hstack([np.maximum(corners, 0), np.minimum(corners + tiles[:, 2:], view.cell_size)])
     numbers, which = np.unique(places[:, 1] * view.level.cells.columns + places[:, 0], return_inverse=True)
     found = []
     for position, cell in enumerate(view.level.cells.decoder(numbers, view.reduce)()):
         heartbeat()
-        for x, y, width, height in np.hstack([corners, sides])[which == position].tolist():
-            if cell is not None and min(width, height) > 4 * _LAG * scale:
-                green = Image.fromarray(cell[y : y + height, x : x + width, 1])
-                size = round(width / scale), round(height / scale)
+        for left, top, right, bottom in windows[which == position].tolist():
+            size = round((right - left) / scale), round((bottom - top) / scale)
+            if cell is not None and min(size) > 4 * _LAG:
+                green = Image.fromarray(cell[top:bottom, left:right, 1])
                 found.append(sharpness(np.asarray(green.resize(size, Image.Resampling.LANCZOS))))
     judged = [value < SHARP for value in found if value is not None]
     return sum(judged) / max(len(judged), 1)

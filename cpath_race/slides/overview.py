@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from cpath_race.slides.jpeg import JpegCells
 from cpath_race.slides.slide import Slide, View, white
 from cpath_race.slides.worker import heartbeat
 
@@ -20,6 +21,11 @@ def overview(slide: Slide, downsample: float) -> tuple[Image.Image, np.ndarray]:
     picture, damaged = _read(view, size)
     if damaged.any() and (number := slide.levels.index(view.level)):
         return overview(Slide(slide.levels[:number], slide.mpp), downsample)
+    if isinstance(finest := slide.levels[0].cells, JpegCells) and not finest.lengths.all():
+        # What level 0 leaves out is background, whatever a coarser level shows there.
+        absent = Image.fromarray(finest.lengths.reshape(-1, finest.columns) == 0)
+        extent = (0, 0, width / finest.size[0], height / finest.size[1])
+        picture.paste("white", mask=absent.resize(size, Image.Resampling.NEAREST, extent))
     return picture, damaged
 
 

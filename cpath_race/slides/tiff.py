@@ -31,6 +31,11 @@ def tiled_pages(tiff: tifffile.TiffFile) -> list[tifffile.TiffPage]:
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if not pages or unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))[0]:
         raise damaged("it ends before its last image")
+    first, handle = pages[0], tiff.filehandle
+    handle.seek(first.offset)
+    lost_tags = unpack(tiff.tiff.tagnoformat, handle.read(tiff.tiff.tagnosize))[0] > len(first.tags)
+    if (lost_tags and not first.description) or max(first.subifds or [0]) >= handle.size:
+        raise damaged("it ends before its description or its levels")
     return [page for page in pages if page.is_tiled]
 
 

@@ -38,9 +38,7 @@ def find_tissue(picture: Image.Image, mpp: float) -> Masks:
     if pen.any():
         pen = grow(erode(pen, width), width + 2)  # strokes only, with their blurred edges
 
-    gap = _odd(_GAP_UM / mpp)
-    tissue = erode(grow((colour >= _FAINTEST_STAIN) & ~pen, gap), gap)
-    tissue = ~without_small(~tissue, _HOLE_UM2 / mpp**2) & ~pen
+    tissue = _solid((colour >= _FAINTEST_STAIN) & ~pen, _odd(_GAP_UM / mpp), _HOLE_UM2 / mpp**2) & ~pen
     return Masks(without_small(tissue, _SPECK_UM2 / mpp**2), pen)
 
 
@@ -52,6 +50,13 @@ def is_dark_field(picture: Image.Image) -> bool:
     return bool(
         len(scanned) > 0.02 * len(darkest) and np.median(scanned) < 25 and np.mean(scanned > 80) < 0.01
     )
+
+
+def _solid(stained: np.ndarray, gap: int, hole: float) -> np.ndarray:
+    """Close gaps and fill holes. Beyond the picture lies glass, too much of it to be taken for a hole."""
+    height, width = stained.shape
+    framed = np.pad(stained, ((gap, gap + int(hole / width) + 1), (gap, gap)))
+    return ~without_small(~erode(grow(framed, gap), gap), hole)[gap : gap + height, gap : gap + width]
 
 
 def _is_ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray:

@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pytest
+
+from cpath_race.errors import SlideError
+from cpath_race.explain.geojson import tile_features
+from cpath_race.slides.grid import Tiling
+from cpath_race.slides.survey import survey_slide
+from tests.slides import files
+
+
+def square(column, row, count=1):
+    left, top, side = column * 224, row * 224, count * 224
+    return [[left, top], [left + side, top], [left + side, top + side], [left, top + side], [left, top]]
+
+
+def polygon(*rings):
+    return {"type": "Polygon", "coordinates": list(rings)}
+
+
+def feature(geometry, name="Tumor"):
+    return {"type": "Feature", "geometry": geometry, "properties": {"classification": {"name": name}}}
+
+
+def places(path, outlines):
+    path.with_suffix(".geojson").write_text(outlines if isinstance(outlines, str) else json.dumps(outlines))
+    survey = survey_slide(path, None, [Tiling(0.5, 224)], path.with_suffix(".geojson"))
+    return {tuple(place) for place in (survey.grids[0].boxes[:, :2] // 224).tolist()}
+
+
+@pytest.fixture
+def glass(tmp_path):
+    return files.aperio(tmp_path / "a.svs", [np.full((700, 1130, 3), 240, np.uint8)])
+
+
+RING = {(x, y) for x in range(3) for y in range(3)} - {(1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("outlines", "expected"),
+    [
+        (polygon(square(3, 1)), {(3, 1)}),
+        ({"type": "FeatureCollection", "features": [feature(polygon(square(0, 0, 3), square(1, 1)))]}, RING),
+        ([feature(polygon(square(1, 1)), "Ignore*"), feature(polygon(square(0, 0, 3)))], RING),
+        ([feature(polygon(square(1, 1))), feature(polygon(square(0, 0, 3), square(1, 1)))], RING | {(1, 1)}),
+        (
+            feature({"type": "MultiPolygon", "coordinates": [[square(0, 0)], [square(4, 2, 9)]]}),
+            {(0, 0), (4, 2)},
+        ),
+        ([feature({"type": "Point", "coordinates": [5, 5]}), feature(None), polygon(square(1, 0))], {(1, 0)}),
+    ],
+)
+def test_outlines_replace_the_mask(glass, outlines, expected):
+    assert places(glass, outlines) == expected
+
+
+@pytest.mark.parametrize(
+    ("outlines", "cause"),
+    [
+        ("{", "not valid GeoJSON"),
+        (polygon([[0, 0], [1, "x"], [2, 2]]), "not valid GeoJSON"),
+        ({"type": "FeatureCollection", "features": []}, "no polygon"),
+        (polygon(square(50, 50)), "lie outside"),
+    ],
+)
+def test_bad_outlines_fail_the_slide(glass, outlines, cause):
+    with pytest.raises(SlideError, match=cause):
+        places(glass, outlines)
+
+
+def test_a_slide_with_bounds_has_level_0_boxes_and_meets_qupath_both_ways(tmp_path):
+    path = files.leica(tmp_path / "a.scn", files.stained(672, 448), corner=(448, 224), canvas=(1400, 900))
+    np.testing.assert_array_equal(files.ours(path), files.oracle(path))
+    survey = survey_slide(path, None, [Tiling(0.5, 224)])
+    boxes = survey.grids[0].boxes
+    assert survey.origin == (448, 224) and len(boxes) == 6 and boxes[0].tolist() == [448, 224, 224, 224]
+    exported = tile_features(boxes[:1], survey.origin, {})
+    assert json.loads(exported)["features"][0]["geometry"]["coordinates"] == [square(0, 0)]
+    assert places(path, exported) == {(2, 1)}
