@@ -57,7 +57,7 @@ class Renames:
 
 def keep_rows(table: pd.DataFrame, rules: Sequence[str]) -> pd.DataFrame:
     """Rows with one of the values given, as ``COL=VALUE``, for every column named."""
-    wanted = defaultdict(list)
+    wanted: dict[str, list[str]] = defaultdict(list)
     for rule in rules:
         name, equals, text = rule.partition("=")
         if not equals:

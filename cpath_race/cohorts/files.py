@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from stat import S_ISREG
 from typing import NamedTuple
 
 from cpath_race.artifacts import file_digest, key
@@ -36,6 +37,8 @@ def source_digest(source: Source) -> str:
     if source.path is None:
         raise SlideError("Its file was not found. Check its path in the table, and --slide-root.")
     try:
+        if not S_ISREG(source.path.stat().st_mode):  # opening a pipe would wait for ever
+            raise SlideError("It is not a regular file.")
         files = sorted(map(file_digest, slide_files(source.path)))
         return key(*files, source.mpp, source.outlines and file_digest(source.outlines))
     except OSError as error:

@@ -28,9 +28,9 @@ def slide_files(path: Path) -> list[Path]:
 
 def _is_dicom_slide(path: Path) -> bool:
     """One short read, since a folder may hold 400,000 radiographs."""
-    if path.suffix.lower() != ".dcm":
-        return False
     try:
+        if path.suffix.lower() != ".dcm" or not path.is_file():
+            return False
         with path.open("rb", buffering=0) as file:
             return _WHOLE_SLIDE_CLASS in file.read(512)
     except OSError:

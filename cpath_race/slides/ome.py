@@ -107,7 +107,7 @@ class TiffCells:
                 continue
             try:
                 decoded = [page.decode(data, number, jpegtables=page.jpegtables)[0] for data in stored]
-                picture = Image.fromarray(np.concatenate(decoded, axis=-1)[0])
+                picture = Image.fromarray(np.dstack([np.asarray(plane)[0] for plane in decoded]))
             except (RuntimeError, ValueError):  # each codec has its own subclass of these
                 yield None
                 continue

@@ -59,7 +59,7 @@ def survey_slide(
         masks = find_tissue(picture, mpp[0] * slide.size[0] / picture.width)
         # What cannot be seen may be tissue. Its tiles are tried, and then counted as damaged.
         masks = masks._replace(tissue=masks.tissue | damaged)
-    pen, tissue = np.count_nonzero(masks.pen), np.count_nonzero(masks.tissue)
+    pen, tissue = (int(np.count_nonzero(mask)) for mask in (masks.pen, masks.tissue))
     if polygons:
         masks = Masks(outline_mask(polygons, slide, picture.size), np.zeros_like(damaged))
     grids = [lay_grid(view, tile, masks) for view, tile in geometries]
@@ -71,7 +71,7 @@ def survey_slide(
         size=slide.size,
         origin=slide.origin,
         mpp=sum(mpp) / 2,
-        pen=float(pen / max(pen + tissue, 1)),
+        pen=pen / max(pen + tissue, 1),
         blur=blur_share(slide, max(mpp), max(grids, key=len).boxes),
         dark_field=dark_field and not polygons,
         thumbnail=_jpeg(picture),

@@ -95,7 +95,7 @@ def _patches(picture: Image.Image) -> np.ndarray:
 
 def _sample(picture: Image.Image) -> np.ndarray:
     size = min(picture.width, 256), min(picture.height, 256)
-    return np.stack(picture.resize(size, Image.Resampling.NEAREST).split()).reshape(3, -1)
+    return np.asarray(picture.resize(size, Image.Resampling.NEAREST)).reshape(-1, 3).T.copy()
 
 
 def _odd(pixels: float) -> int:

@@ -1,9 +1,11 @@
+import os
+
 import pandas as pd
 import pytest
 
 from cpath_race.cohorts import Columns, Source, gather, read_cohort
 from cpath_race.cohorts.files import source_digest
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, SlideError
 from tests.slides import files
 
 SCENE = files.stained(300, 200)
@@ -110,6 +112,12 @@ def test_a_digest_covers_every_file_of_a_slide_and_no_other(tmp_path, make):
         assert source_digest(Source("x", path)) == before
         change()
         assert source_digest(Source("x", path)) != before
+
+
+def test_a_pipe_fails_without_being_opened(tmp_path):
+    os.mkfifo(tmp_path / "a.dcm")
+    with pytest.raises(SlideError, match="not a regular file"):
+        source_digest(gather(tmp_path)[1][0])
 
 
 def test_check_says_what_was_understood(command, make):

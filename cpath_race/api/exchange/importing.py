@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cpath_race.api.arguments import with_scale
 from cpath_race.api.exchange.arrays import as_features
 from cpath_race.api.exchange.finding import companion, feature_files
 from cpath_race.api.exchange.layouts import Foreign, read_slide
 from cpath_race.api.exchange.matrices import read_matrix
 from cpath_race.artifacts import file_digest, key
 from cpath_race.cohorts import Source, gather
-from cpath_race.errors import InputError, SlideError, counted
-from cpath_race.features import Backdrop, Bag, Entry, FeatureStore, Recipe, create_store
+from cpath_race.errors import InputError, SlideError, counted, listing
+from cpath_race.features import Backdrop, Bag, Entry, FeatureStore, Recipe, create_store, upkeep
 from cpath_race.progress import log, progress
 from cpath_race.slides.readers import Readers
+from cpath_race.slides.slide import PLAUSIBLE_MPP
 from cpath_race.slides.survey import picture_slide
 
 _PACKED_SLIDES = 4096
@@ -35,7 +35,7 @@ class Imported:
     def wants(self, id: str, digest: str) -> bool:
         if self.store.index.removals.covers(id):
             self.withdrawn += 1
-        elif self.store.digest(id) == digest and not self.store.index.places[id][0].fault():
+        elif self.store.digest(id) == digest:
             self.unchanged += 1
         else:
             return True
@@ -51,11 +51,12 @@ class Imported:
 
 
 def import_matrix(path: Path, ids: Path | None, store: Path, encoder: str | None) -> Imported:
-    count, width, bags = read_matrix(path, ids)
+    names, width, bags = read_matrix(path, ids)
     result = Imported(
         create_store(store, _recipe(Foreign(np.empty((0, width)), {"imported_from": "NumPy"}), encoder))
     )
-    with progress("Importing", count) as advance:
+    upkeep.clear_damage(result.store.index, names)
+    with progress("Importing", len(names)) as advance:
         while batch := list(islice(bags, _PACKED_SLIDES)):
             entries = []
             for id, rows in batch:
@@ -68,6 +69,7 @@ def import_matrix(path: Path, ids: Path | None, store: Path, encoder: str | None
                     entries.append(Entry(Bag(features, Foreign(features).boxes(None), id=id), digest))
             result.add(entries)
             advance(len(batch))
+    upkeep.tidy(result.store)
     return result
 
 
@@ -77,8 +79,15 @@ def import_files(
     """A file for each slide. ``slides`` lead to the slides themselves, for their pictures and scales."""
     files = feature_files(inputs)
     known = {source.id: source for source in gather(slides)[1]} if slides else {}
-    sources = with_scale([known.get(id, Source(id, None)) for id in files], slide_mpp)
+    if slides and not known.keys() & files.keys():
+        raise InputError(f"None of the slides has the id of a feature file, such as {listing(files, 3)}.")
+    if slide_mpp is not None and not PLAUSIBLE_MPP[0] <= slide_mpp <= PLAUSIBLE_MPP[1]:
+        raise InputError(f"--slide-mpp is {slide_mpp:g}, which is no scanner's µm/px.")
+    sources = [
+        (source := known.get(id, Source(id, None)))._replace(mpp=source.mpp or slide_mpp) for id in files
+    ]
     result, in_microns = Imported(create_store(store, _recipe(_first_readable(files), encoder))), 0
+    upkeep.clear_damage(result.store.index, files)
     with Readers(1) as readers, progress("Importing", len(files)) as advance:
         for source, path in zip(sources, files.values(), strict=True):
             try:
@@ -92,6 +101,7 @@ def import_files(
             except (PermissionError, FileNotFoundError) as error:
                 result.fail(source.id, SlideError(f"Cannot use {error.filename}: {error.strerror}."))
             advance(1)
+    upkeep.tidy(result.store)
     if in_microns:
         log.warning(
             "The boxes of %s stay in microns. To lay maps over the slides, import again with --slides or "
@@ -107,9 +117,9 @@ def _bag(
     name = encoder or foreign.recipe.get("encoder") or recipe.encoder
     if len(foreign.features) and (differences := _recipe(foreign, name).differences(recipe)):
         raise SlideError(f"It was made another way than the rest: its {differences}. Import it separately.")
-    backdrop = (
-        Backdrop(*readers.submit(picture_slide, source.path, source.mpp).result()) if source.path else None
-    )
+    backdrop = None
+    if source.path and foreign.corners is not None:
+        backdrop = Backdrop(*readers.submit(picture_slide, source.path, source.mpp).result())
     mpp = backdrop.mpp if backdrop else source.mpp
     bag = Bag(foreign.features.reshape(-1, recipe.width), foreign.boxes(mpp), id=source.id, backdrop=backdrop)
     unit = None if foreign.corners is None else "um" if foreign.in_microns and not mpp else "px"
@@ -119,7 +129,7 @@ def _bag(
 def _recipe(foreign: Foreign, encoder: str | None) -> Recipe:
     if not (name := encoder or foreign.recipe.get("encoder")):
         raise InputError("These features do not say which encoder made them. Name it with --encoder.")
-    return Recipe(**foreign.recipe | {"encoder": str(name), "width": foreign.features.shape[1]})
+    return Recipe.model_validate(foreign.recipe | {"encoder": str(name), "width": foreign.features.shape[1]})
 
 
 def _first_readable(files: dict[str, Path]) -> Foreign:

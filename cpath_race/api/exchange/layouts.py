@@ -26,12 +26,12 @@ class Foreign:
     def boxes(self, mpp: float | None) -> np.ndarray:
         """In level-0 pixels; microns stay microns where the slide's scale is unknown."""
         if self.corners is None or not len(self.features):
-            return np.zeros((len(self.features), 4), np.int32)
+            return np.arange(len(self.features))[:, None] * [1, 0, 0, 0] + [0, 0, 1, 1]  # a row of dots
         if self.corners.shape != (len(self.features), 2):
             raise SlideError(
                 f"It has {len(self.features):,} rows of features, but coordinates of shape {self.corners.shape}."
             )
-        sides = np.full(self.corners.shape, self.side or _stride(self.corners), float)
+        sides = np.full(self.corners.shape, self.side or _stride(self.corners) or 1, float)
         boxes = np.hstack([self.corners, sides]) / (mpp if self.in_microns and mpp else 1)
         if not (np.abs(boxes) < 2**30).all():
             raise SlideError("Its coordinates are not positions on a slide.")

@@ -18,8 +18,8 @@ from cpath_race.cohorts.tables import WORKBOOKS, plain, read_table
 from cpath_race.errors import InputError, SlideError, listing
 
 
-def read_matrix(path: Path, ids_file: Path | None) -> tuple[int, int, Iterator[tuple[str, np.ndarray]]]:
-    """The number of slides, the width, and each slide's rows. Rows that share an id are one bag."""
+def read_matrix(path: Path, ids_file: Path | None) -> tuple[set[str], int, Iterator[tuple[str, np.ndarray]]]:
+    """The ids, the width, and each slide's rows. Rows that share an id are one bag."""
     try:
         with reading(path):
             arrays = _arrays(path)
@@ -44,7 +44,7 @@ def read_matrix(path: Path, ids_file: Path | None) -> tuple[int, int, Iterator[t
     for row, id in enumerate(ids):
         rows[id].append(row)
     width = matrix.shape[-1]
-    return len(rows), width, ((id, matrix[own].reshape(-1, width)) for id, own in rows.items())
+    return set(rows), width, ((id, matrix[own].reshape(-1, width)) for id, own in rows.items())
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cpath_race.cli import options
+from cpath_race.cli import exchange, options
 from cpath_race.cli.output import print_table
 from cpath_race.errors import InputError, SlideError, counted, suggestion
 
@@ -104,6 +104,10 @@ def remove(
         f"Removed {counted(named, 'slide')}, of which {held:,} had features. Later runs will leave them out."
     )
     print("Models, predictions, maps and exports made earlier lie outside the store, and are unchanged.")
+
+
+app.command("import")(exchange.import_features)
+app.command("export")(exchange.export_features)
 
 
 def _show(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> None:
