@@ -17,10 +17,10 @@ import cpath_race as cr
 from cpath_race.stats.results import with_interval
 from cpath_race.synthetic.pyramids import write_slide
 
-SIDE, ACROSS, PATCH, MPP = 150, 9, 2, 0.495
+SIDE, ACROSS, MPP = 150, 9, 0.495
 
 
-def assemble(archive: Path, folder: Path, train: int, test: int) -> pd.DataFrame:
+def assemble(archive: Path, folder: Path, train: int, test: int, patch: int) -> pd.DataFrame:
     with zipfile.ZipFile(archive) as files:
         tiles = pd.read_csv(files.open("cohort.csv"))
         pixels = np.stack([Image.open(io.BytesIO(files.read(name))) for name in tiles["image"]])
@@ -29,10 +29,10 @@ def assemble(archive: Path, folder: Path, train: int, test: int) -> pd.DataFrame
     for number in range(train + test):
         random, side = np.random.default_rng(number), held_out == (number >= train)
         layout = random.choice(np.flatnonzero(side & benign), (ACROSS, ACROSS))
-        x, y = random.integers(ACROSS - PATCH + 1, size=2)
+        x, y = random.integers(ACROSS - patch + 1, size=2)
         if number % 2:
             tumour = np.flatnonzero(side & (tiles["label"] == "TUMOR"))
-            layout[y : y + PATCH, x : x + PATCH] = random.choice(tumour, (PATCH, PATCH))
+            layout[y : y + patch, x : x + patch] = random.choice(tumour, (patch, patch))
         mosaic = np.pad(np.hstack(np.hstack(pixels[layout])), ((0, 16), (0, 16), (0, 0)), constant_values=245)
         path = write_slide(folder / f"{number:03d}.svs", mosaic, MPP)
         row = {"slide": path, "patient": number, "label": ("benign", "tumour")[number % 2]}
@@ -45,12 +45,13 @@ def main() -> None:
     parser.add_argument("tiles", type=Path, help="a zip of the Kather 2016 tiles, with cohort.csv")
     parser.add_argument("--train", type=int, default=40)
     parser.add_argument("--test", type=int, default=30)
+    parser.add_argument("--patch", type=int, default=3, help="source tiles a side, of the slide's 9")
     parser.add_argument("--out", type=Path, help="keep the slides, store and model here")
     given = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.out or Path(scratch)
-        cohort = assemble(given.tiles, folder / "slides", given.train, given.test)
+        cohort = assemble(given.tiles, folder / "slides", given.train, given.test, given.patch)
         cohort.to_csv(folder / "cohort.csv", index=False)
         store = cr.extract(cohort, folder / "features", "resnet18")
         model = cr.train(cohort, store, "label", folder / "model")
@@ -58,7 +59,9 @@ def main() -> None:
         for slide in cohort.query("split == 'test' and label == 'tumour'").itertuples():
             seen = model.attention(store[slide.slide.stem])
             x, y, width, height = seen.boxes[seen.scores[:, seen.classes.index("tumour")].argmax()]
-            hits.append(-width < x - slide.x < PATCH * SIDE and -height < y - slide.y < PATCH * SIDE)
+            hits.append(
+                -width < x - slide.x < given.patch * SIDE and -height < y - slide.y < given.patch * SIDE
+            )
     assert model.results is not None
     print(f"Held-out AUC: {with_interval(model.results.iloc[0])}")
     print(f"The tumour head's top tile overlaps the patch in {sum(hits)} of {len(hits)} slides.")

@@ -8,7 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cpath_race.api.audit import Audit as Audit
+    from cpath_race.api.audit import audit as audit
     from cpath_race.api.extraction import extract as extract
+    from cpath_race.api.finetuning import finetune as finetune
     from cpath_race.api.model import Model as Model
     from cpath_race.api.model import load_model as load_model
     from cpath_race.api.training import train as train
@@ -20,11 +23,14 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Attention": "explain.attention",
+    "Audit": "api.audit",
     "Bag": "features",
     "CpathRaceError": "errors",
     "FeatureStore": "features",
     "Model": "api.model",
+    "audit": "api.audit",
     "extract": "api.extraction",
+    "finetune": "api.finetuning",
     "load_model": "api.model",
     "open_store": "features",
     "train": "api.training",

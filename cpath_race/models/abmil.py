@@ -9,6 +9,10 @@ from cpath_race.models.ragged import bag_softmax, bag_sums
 
 HIDDEN, GATE = 512, 384
 
+# At full size the random output layers decide, in a small cohort, which head finds the evidence: often only
+# the other class's head looks at a tumour. Starting them small lets the labels decide.
+_OUTPUT_GAIN = 0.05
+
 
 @dataclass(frozen=True)
 class Output:
@@ -56,7 +60,7 @@ class ABMIL(nn.Module):
         self.dropout = Dropout(dropout)
         for layer in (self.first, self.second, self.gates, self.attend, self.head):
             for weight in layer.weight.chunk(2 if layer is self.gates else 1):
-                nn.init.xavier_normal_(weight)
+                nn.init.xavier_normal_(weight, _OUTPUT_GAIN if layer in (self.attend, self.head) else 1)
             nn.init.zeros_(layer.bias)
 
     def forward(self, features: Tensor, lengths: Tensor) -> Output:

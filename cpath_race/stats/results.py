@@ -25,7 +25,7 @@ def with_interval(row: "pd.Series[Any] | Row", digits: int = 2) -> str:
     """``0.79 (0.71 to 0.86)``."""
     if pd.isna(row["estimate"]):
         return NOT_ESTIMABLE
-    text = f"{row['estimate']:.{digits}f}"
+    text = f"{row['estimate']:z.{digits}f}"
     return (
-        text if pd.isna(row.get("low")) else f"{text} ({row['low']:.{digits}f} to {row['high']:.{digits}f})"
+        text if pd.isna(row.get("low")) else f"{text} ({row['low']:z.{digits}f} to {row['high']:z.{digits}f})"
     )
