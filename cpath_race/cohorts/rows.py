@@ -118,6 +118,6 @@ def _check_extent(path: Path) -> None:
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
     guard = re.compile(f"^'(?={FORMULA})")
     for line, cells in rows:
-        cells = [(guard.sub("", cell) if cell[:1] == "'" else cell).strip() for cell in cells]
+        cells = [(guard.sub("", cell) if cell[:1] == "'" else cell).strip().rstrip("\0") for cell in cells]
         if any(cells):
             yield line, cells

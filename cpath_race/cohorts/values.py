@@ -1,6 +1,7 @@
 """From the text of a column to categories and numbers."""
 
 import re
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def is_missing(column: pd.Series) -> pd.Series:
 def fold(text: str) -> str:
     """The form in which two spellings of one value agree. A column with gaps is often saved with 1 as ``1.0``."""
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else " ".join(text.split()).casefold()
+    return whole[1] if whole else " ".join(normalize("NFC", text).split()).casefold()
 
 
 def categories(column: pd.Series) -> pd.Series:

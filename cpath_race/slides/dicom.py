@@ -16,11 +16,13 @@ from pydicom.filereader import read_partial
 from cpath_race.slides.jpeg import JpegCells, stream_opening
 from cpath_race.slides.refusals import damaged
 from cpath_race.slides.slide import Level, Size
+from cpath_race.slides.worker import heartbeat
 
+_HEADER_BYTES = 32 * 1024
 _ITEM, _END = 0xE000FFFE, 0xE0DDFFFE
 
 
-def stored_levels(path: Path, series: str | None) -> dict[Size, tuple[float | None, JpegCells | None]]:
+def stored_levels(path: Path, series: str) -> dict[Size, tuple[float | None, JpegCells | None]]:
     """By level size: the pixel spacing, and the frames where the fast path can decode them."""
     levels = {}
     for file, header in _volumes(path.parent, series):
@@ -49,15 +51,16 @@ def without_padding(level: Level, first: Level, spacings: tuple[float | None, fl
     return level
 
 
-def _volumes(folder: Path, series: str | None) -> Iterator[tuple[Path, pydicom.Dataset]]:
-    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() == ".dcm"):
+def _volumes(folder: Path, series: str) -> Iterator[tuple[Path, pydicom.Dataset]]:
+    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() == ".dcm" and path.is_file()):
+        heartbeat()
         try:
             with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-                if read_partial(file, lambda tag, *_: tag > 0x0020000E).SeriesInstanceUID != series:
+                if series.encode() not in file.read(_HEADER_BYTES):  # a folder may hold thousands of slides
                     continue
                 file.seek(0)
                 header = read_partial(file, lambda tag, *_: tag >= 0x52009230)
-                if "VOLUME" not in header.ImageType:
+                if header.SeriesInstanceUID != series or "VOLUME" not in header.ImageType:
                     continue
         except Exception:  # a broken neighbour is no part of this slide, for OpenSlide either
             continue

@@ -37,8 +37,8 @@ def open_with_openslide(path: Path) -> Slide:
     return Slide(tuple(levels), (float(x), float(y)) if x and y else None, origin)
 
 
-def stated(path: Path, name: str) -> str | None:
-    return _handle(path).properties.get(name)
+def stated(path: Path, name: str) -> str:
+    return _handle(path).properties[name]
 
 
 def agrees(path: Path, level: int, corner: Size, pixels: np.ndarray) -> bool | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from cpath_race.errors import SlideError
 from cpath_race.slides.blur import blur_share
@@ -19,6 +19,8 @@ from cpath_race.slides.tissue import OVERVIEW_MPP, Masks, find_tissue, is_dark_f
 
 _THUMBNAIL_SIDE = 1600
 _SMALLEST_PICTURE = 800
+# RGBA over tissue, glass, pen, the edge of a tile, and the edge of one that is small in the picture.
+_MARKS = ("00000000", "28323c46", "e69f0096", "005a46dc", "005a4678")
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,19 @@ def picture_slide(path: Path, slide_mpp: float | None) -> tuple[bytes, Size, Siz
 
 def _mask_picture(thumbnail: Image.Image, masks: Masks, boxes: np.ndarray) -> Image.Image:
     """Glass dimmed, pen in orange and tiles outlined. ``boxes`` are in slide widths."""
-    picture = thumbnail.copy()
-    for colour, mask, opacity in (("#28323c", ~masks.tissue & ~masks.pen, 70), ("#e69f00", masks.pen, 150)):
-        cover = Image.fromarray(mask.view(np.uint8) * np.uint8(opacity))
-        picture.paste(colour, mask=cover.resize(picture.size, Image.Resampling.NEAREST))
-    draw = ImageDraw.Draw(picture, "RGBA")
-    for x, y, width, height in (boxes * picture.width).tolist():
-        draw.rectangle((x, y, x + width, y + height), outline=(0, 90, 70, 200 if width > 12 else 70))
+    kinds = (~masks.tissue).view(np.uint8) + masks.pen
+    marks = np.array(Image.fromarray(kinds).resize(thumbnail.size, Image.Resampling.NEAREST))
+    corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) * thumbnail.width
+    left, top, right, bottom = np.minimum(corners.astype(int), np.tile(thumbnail.size, 2) - 1).T[..., None]
+    steps = np.arange(np.max([right - left, bottom - top], initial=0) + 1)
+    across, down = np.minimum(left + steps, right), np.minimum(top + steps, bottom)
+    marks[top, across] = marks[bottom, across] = marks[down, left] = marks[down, right] = 3 + (
+        len(steps) < 13
+    )
+    cover, picture = Image.fromarray(marks), thumbnail.copy()
+    cover.putpalette(bytes.fromhex("".join(_MARKS)), "RGBA")
+    cover = cover.convert("RGBA")
+    picture.paste(cover, mask=cover)
     return picture
 
 

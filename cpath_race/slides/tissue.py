@@ -33,7 +33,7 @@ def find_tissue(picture: Image.Image, mpp: float) -> Masks:
     colour = brightest - np.minimum(np.minimum(red, green), blue)
 
     pen, width = np.zeros(red.shape, bool), _odd(_PEN_WIDTH_UM / mpp)
-    suspect = (brightest < 100) | (green > red) | (blue // 2 > np.maximum(red, green))
+    suspect = (brightest < 100) | (green - np.minimum(green, red) > 8) | (brightest - red > 120)
     pen[suspect] = _is_ink(*(band[suspect].astype(np.int16) for band in (red, green, blue)))
     if pen.any():
         pen = grow(erode(pen, width), width + 2)  # strokes only, with their blurred edges
