@@ -1,6 +1,6 @@
 """How well a label is read under each curation and encoder, and how much the curations differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -36,8 +36,9 @@ def readability(scored: Scored, seed: int = 0) -> list[Row]:
         families.append((macro, classes))
         rows += own + [start | row for row in _lone_class(predictions, seed)]
     judge([macro for macro, _ in families], above=0.5)
-    for macro, classes in families:
-        judge(classes, above=0.5, open=macro["verdict"] == DETECTED)
+    passed = {(macro["condition"], macro["encoder"]) for macro, _ in families if macro["verdict"] == DETECTED}
+    for _, classes in families:
+        judge(classes, above=0.5, allowed=lambda row: (row["condition"], row["encoder"]) in passed)
     return rows
 
 
@@ -57,44 +58,41 @@ def compare(scored: Scored, pairs: Sequence[tuple[str, str]], readable: set[str]
 
     The macro differences of the average, or of a lone encoder, are tested where either side is ``readable``.
     """
-    classes = sorted({name for predictions in scored.values() for name in predictions.classes})
     conditions, encoders = (list(dict.fromkeys(names)) for names in zip(*scored, strict=True))
-    every = paired_aucs(list(scored.values()), classes, enough_draws(len(pairs)), seed)
-    aucs = {names: every[number] for number, names in enumerate(scored)}
-    large = {
-        c: set.intersection(*({scored[c, e].classes[k] for k in estimable(scored[c, e])} for e in encoders))
-        for c in conditions
-    }
-
-    def by_class(values: Estimate, names: set[str], condition: str) -> list[Row]:
-        known, columns = scored[condition, encoders[0]], [classes.index(name) for name in sorted(names)]
-        rows = [
-            {"class_name": name, "patients": known.count_patients(known.labels == k)}
-            | (values[classes.index(name)].columns() if name in names else {"verdict": NOT_ESTIMABLE})
-            for k, name in enumerate(known.classes)
-        ]
-        macro = tested(values[columns].mean()) if columns else {"verdict": NOT_ESTIMABLE}
-        return [*rows, {"class_name": "macro", "patients": known.count_patients()} | macro]
-
-    rows: list[Row] = []
+    draws, rows, primary = enough_draws(len(pairs)), list[Row](), []
     for condition in conditions if len(encoders) > 1 else ():
-        own = [number for number, names in enumerate(scored) if names[0] == condition]
-        aucs[condition, AVERAGE] = every[own].mean()
+        models = [scored[condition, encoder] for encoder in encoders]
         start = {"condition": condition, "encoder": AVERAGE, "metric": "auc"}
-        rows += [
-            start | row | {"p": np.nan}
-            for row in by_class(aucs[condition, AVERAGE], large[condition], condition)
-        ]
-    primary = []
+        aucs, classes = paired_aucs(models, draws, seed)
+        rows += [start | row for row in _by_class(aucs.mean(), classes, models, Estimate.columns)]
     for first, second in pairs:
-        for encoder in [*encoders, AVERAGE] if len(encoders) > 1 else encoders:
+        models = [scored[condition, encoder] for condition in (first, second) for encoder in encoders]
+        aucs, classes = paired_aucs(models, draws, seed)
+        gaps = aucs[: len(encoders)] - aucs[len(encoders) :]
+        differences = {encoder: gaps[number] for number, encoder in enumerate(encoders)}
+        for encoder, gap in (
+            differences | {AVERAGE: gaps.mean()} if len(encoders) > 1 else differences
+        ).items():
             start = {"condition": first, "versus": second, "encoder": encoder, "metric": "auc_difference"}
-            difference = aucs[first, encoder] - aucs[second, encoder]
-            rows += [start | row for row in by_class(difference, large[first] & large[second], first)]
-        if readable & {first, second}:
-            primary.append(rows[-1])
-    judge(primary)
+            rows += [start | row for row in _by_class(gap, classes, models, tested)]
+        primary.append(rows[-1])
+    judge(primary, allowed=lambda row: bool(readable & {row["condition"], row["versus"]}))
     return rows
+
+
+def _by_class(
+    values: Estimate, classes: list[str], models: list[Predictions], columns: Callable[[Estimate], Row]
+) -> list[Row]:
+    """A row for each class of the first model, and last their mean, over those that every model can estimate."""
+    large = set.intersection(*({model.classes[k] for k in estimable(model)} for model in models))
+    known, unknown = models[0], {"verdict": NOT_ESTIMABLE}
+    rows = [
+        {"class_name": name, "patients": known.count_patients(known.labels == k)}
+        | (columns(values[classes.index(name)]) if name in large else unknown)
+        for k, name in enumerate(known.classes)
+    ]
+    macro = columns(values[[classes.index(name) for name in sorted(large)]].mean()) if large else unknown
+    return [*rows, {"class_name": "macro", "patients": known.count_patients()} | macro]
 
 
 def _lone_class(predictions: Predictions, seed: int) -> list[Row]:

@@ -3,29 +3,11 @@
 import re
 
 _CHAPTERS = {
-    "I": "A00-B99",
-    "II": "C00-D49",
-    "III": "D50-D89",
-    "IV": "E00-E90",
-    "V": "F00-F99",
-    "VI": "G00-G99",
-    "VII": "H00-H59",
-    "VIII": "H60-H95",
-    "IX": "I00-I99",
-    "X": "J00-J99",
-    "XI": "K00-K95",
-    "XII": "L00-L99",
-    "XIII": "M00-M99",
-    "XIV": "N00-N99",
-    "XV": "O00-O99",
-    "XVI": "P00-P96",
-    "XVII": "Q00-Q99",
-    "XVIII": "R00-R99",
-    "XIX": "S00-T98",
-    "XX": "V00-Y99",
-    "XXI": "Z00-Z99",
-    "XXII": "U00-U99",
-}
+    "I": "A00-B99", "II": "C00-D49", "III": "D50-D89", "IV": "E00-E90", "V": "F00-F99", "VI": "G00-G99",
+    "VII": "H00-H59", "VIII": "H60-H95", "IX": "I00-I99", "X": "J00-J99", "XI": "K00-K95", "XII": "L00-L99",
+    "XIII": "M00-M99", "XIV": "N00-N99", "XV": "O00-O99", "XVI": "P00-P96", "XVII": "Q00-Q99", "XVIII": "R00-R99",
+    "XIX": "S00-T98", "XX": "V00-Y99", "XXI": "Z00-Z99", "XXII": "U00-U99",
+}  # fmt: skip
 _CODE = re.compile(r"\b[A-Z]\d[\dA-Z](?:\.?[\dA-Z]{1,4})?\b")
 
 

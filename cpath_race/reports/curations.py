@@ -12,37 +12,58 @@ from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import with_interval
 
 _MOST_PANELS, _MOST_SENTENCES = 6, 6
+_DIFFERENCES = (
+    "Paired differences in AUC: below 0, the first cohort's signal is the weaker. Both cohorts are weighted to the "
+    "same mix of classes, so these need not equal the differences in the table above."
+)
 
 
 def curation_findings(results: pd.DataFrame, label: str) -> list[str]:
     """On one model's rows. With several encoders, the figures are their average."""
-    macro = results[results["class_name"] == "macro"]
-    aucs = macro[macro["metric"] == "auc"]
-    sentences = []
-    for condition, rows in aucs.groupby("condition", sort=False):
-        row, tests = rows.iloc[-1], rows.dropna(subset="p_adjusted")
-        found = (tests["verdict"] == DETECTED).sum()
-        patients = counted(row["patients"], "held-out patient")
-        if pd.isna(row["estimate"]):
-            lone = results[(results["condition"] == condition) & (results["metric"] == "recall")]
-            sentences += [
-                f"In {condition} ({patients}), the share rightly called {one['class_name']} is {with_interval(one)}."
-                for _, one in lone.tail(1).iterrows()
-            ] or [f"In {condition}, {patients} are too few to say whether {label} can be read."]
-            continue
-        verdict = "can be read from the images" if found else "was not shown to be readable"
-        encoders = f" by {found} of {len(tests)} encoders" if found and len(tests) > 1 else ""
-        chance = "" if sentences else ", where 0.5 is chance and 1 is perfect"
-        measure = "mean AUC" if len(rows) > 1 else "AUC"
-        sentences.append(
-            f"In {condition} ({patients}), {label} {verdict}{encoders}: {measure} {with_interval(row)}{chance}."
+    aucs = results[(results["class_name"] == "macro") & (results["metric"] == "auc")]
+    (_, first), *others = aucs.groupby("condition", sort=False)
+    row, found = first.iloc[-1], (first["verdict"] == DETECTED).sum()
+    patients, subject = counted(row["patients"], "held-out patient"), label[:1].upper() + label[1:]
+    if pd.isna(row["estimate"]):
+        text = f"The {patients} of {row['condition']} are too few to say whether {label} can be read."
+    else:
+        verdict = "can be read from the images" if found else "was not shown to be readable from the images"
+        encoders = f" by {found} of {len(first) - 1} encoders" if found and len(first) > 1 else ""
+        text = (
+            f"{subject} {verdict}{encoders}. In {patients} of the cohort “{row['condition']}”, "
+            f"{'mean ' * (len(first) > 1)}AUC is {with_interval(row)}, where 0.5 is chance and 1 is perfect."
         )
-    changes = [
-        f"AUC is {'lower' if row['estimate'] < 0 else 'higher'} in {row['condition']} than in {row['versus']}: "
-        f"a difference of {with_interval(row)}."
-        for _, row in macro[(macro["metric"] == "auc_difference") & (macro["verdict"] == DETECTED)].iterrows()
-    ]
-    return [" ".join(part) for part in (sentences[:_MOST_SENTENCES], changes) if part]
+    if others:
+        text += f" It is {'; '.join(_elsewhere(results, rows) for _, rows in others[:_MOST_SENTENCES])}."
+    return [text, *_changes(results[results["metric"] == "auc_difference"])]
+
+
+def _elsewhere(results: pd.DataFrame, rows: pd.DataFrame) -> str:
+    row = rows.iloc[-1]
+    lone = results[(results["condition"] == row["condition"]) & (results["metric"] == "recall")]
+    text = f"{with_interval(row)} in “{row['condition']}”"
+    if len(lone):
+        return f"{text}, where all are {lone['class_name'].iloc[0]} and {with_interval(lone.iloc[0])} are called so"
+    return text + ", which may be chance" * bool(
+        pd.notna(row["estimate"]) and DETECTED not in set(rows["verdict"])
+    )
+
+
+def _changes(differences: pd.DataFrame) -> list[str]:
+    sentences = []
+    for _, row in differences[differences["verdict"] == DETECTED].iterrows():
+        same = (
+            differences[["condition", "versus", "encoder"]] == row[["condition", "versus", "encoder"]]
+        ).all(axis=1)
+        classes = differences[same & (differences["class_name"] != "macro")].dropna(subset="estimate")
+        most = classes.loc[(classes["estimate"] * row["estimate"]).idxmax(), "class_name"]
+        sentences.append(
+            f"The signal is {'weaker' if row['estimate'] < 0 else 'stronger'} in “{row['condition']}” than in "
+            f"“{row['versus']}”: AUC differs by {with_interval(row)}{f', most for {most}' * (len(classes) > 2)}."
+        )
+    if len(differences) and not sentences:
+        sentences.append("No difference between the cohorts was shown.")
+    return [" ".join(sentences)] * bool(sentences)
 
 
 def curation_blocks(
@@ -69,9 +90,7 @@ def curation_blocks(
         table = interval_table(
             differences, {"condition": "Cohort", "versus": "Less", "encoder": "Encoder"}, "class_name"
         )
-        blocks.append(
-            Table(table, "Paired differences in AUC. Below 0, the first cohort's signal is the weaker.")
-        )
+        blocks.append(Table(table, _DIFFERENCES))
     seeds = results[results["metric"] == "seed_auc"]
     if len(seeds) and seeds["seed"].nunique() > 1:
         spread = seeds.groupby(["condition", "encoder"], sort=False)["estimate"].agg(["min", "max"])

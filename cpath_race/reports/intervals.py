@@ -1,5 +1,7 @@
 """Rows of the results table as dots with intervals, and as tables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,7 +13,12 @@ _MARKERS = "osD^vP*X"
 
 
 def draw_intervals(
-    axes: Axes, rows: pd.DataFrame, down: str, hue: str | None = None, null: float = 0.0
+    axes: Axes,
+    rows: pd.DataFrame,
+    down: str,
+    hue: str | None = None,
+    null: float = 0.0,
+    colours: Sequence[str] = PALETTE,
 ) -> None:
     """A line of the plot for each value of ``down``, and a colour and shape for each value of ``hue``."""
     lines = list(rows[down].unique())
@@ -20,7 +27,7 @@ def draw_intervals(
     axes.axvline(null, color="#9aa5b1", linestyle=":")
     for number, (name, part) in enumerate(kinds):
         y = part[down].map(lines.index).to_numpy(float) + offsets[number]
-        colour, marker = PALETTE[number % len(PALETTE)], _MARKERS[number % len(_MARKERS)]
+        colour, marker = colours[number % len(colours)], _MARKERS[number % len(_MARKERS)]
         axes.hlines(y, part["low"].astype(float), part["high"].astype(float), colour, linewidth=1.6)
         axes.plot(
             part["estimate"].astype(float), y, marker, color=colour, markersize=5.5, label=f" {short(name)}"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cpath_race.artifacts import key
 from cpath_race.cohorts import Cohort, Columns, Source, read_cohort
-from cpath_race.cohorts.splits import patient_labels
+from cpath_race.cohorts.splits import split_patients
 from cpath_race.errors import InputError, suggestion
 from cpath_race.studies.curation import Removal, apply_rule, same_size
 from cpath_race.studies.entries import CohortEntry, Split
@@ -31,8 +31,13 @@ class Curated:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
+        outlines = (
+            {file.stem: file for file in self.entry.outlines.glob("*.geojson")} if self.entry.outlines else {}
+        )
         return {
-            source.id: source._replace(mpp=source.mpp or self.entry.slide_mpp)
+            source.id: source._replace(
+                mpp=source.mpp or self.entry.slide_mpp, outlines=outlines.get(source.id)
+            )
             for source in self.cohort.sources()
         }
 
@@ -77,9 +82,10 @@ def _read(entry: CohortEntry, attribute: str, seed: int) -> Cohort:
 def _split(cohort: Cohort, shares: Split, attribute: str, seed: int) -> pd.Series:
     first, *others = (cohort.labels(column) for column in shares.by or [attribute])
     strata = first.str.cat(others, "\n") if others else first
-    sides, by_patient = {}, patient_labels(cohort.patients, strata)
-    for _, members in by_patient.groupby(by_patient):
-        test, val = (round(share * len(members)) for share in (shares.test, shares.val))
-        order = sorted(members.index, key=lambda patient: key(seed, patient))
-        sides |= dict(zip(order, ["test"] * test + ["val"] * val + ["train"] * len(order), strict=False))
-    return cohort.patients.map(sides).astype(object)
+    split = pd.Series("train", cohort.table.index, object)
+    for side, share in (("test", shares.test), ("val", shares.val / (1 - shares.test))):
+        if share:
+            free = split == "train"
+            drawn = split_patients(cohort.patients[free], strata[free], seed=seed, share=share)
+            split[drawn.index[drawn != "train"]] = side
+    return split

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cpath_race.cohorts.splits import assign_folds
+from cpath_race.cohorts.tables import find_column
 from cpath_race.errors import InputError, listing
 from cpath_race.studies.entries import ModelEntry
 from cpath_race.studies.features import encoder_source
@@ -58,6 +59,8 @@ class Design:
             found = f"only {teaching.iloc[0]!r}" if len(teaching) else "no value"
             problem = f"The training slides of {self.cohort} have {found} for {self.label!r}; two classes are needed."
             raise InputError(" ".join([problem, *self.study.cohorts[self.cohort].warnings]))
+        if self.entry.training.attribute:
+            cohort.column(self.entry.training.attribute)
         if self.entry.folds:
             self._folds()
         elif not split[labels != ""].isin(["val", "test"]).any():
@@ -81,8 +84,13 @@ class Design:
     def rounds(self) -> list[tuple[Task, Task]]:
         """What each network learns from and what it is scored on: one pair, or a pair for each fold."""
         task = self.task
-        if not self.entry.folds:
-            return [(task, task.side("test" if (task.table["split"] == "test").any() else "val"))]
+        if not self.entry.folds:  # slides that are scored never choose a checkpoint
+            tested = (task.table["split"] == "test").any()
+            return [
+                (task.side("train", "val"), task.side("test"))
+                if tested
+                else (task.side("train"), task.side("val"))
+            ]
         pool = task.side("train", "val")
         pool, fold = replace(pool, table=pool.table.assign(split="train")), pool.table["fold"]
         scored = replace(pool, table=pool.table.assign(split="val"))
@@ -97,7 +105,7 @@ class Design:
         other, store = self.study.cohort(cohort), self.study.store(cohort, self.encoder)
         spelling = {name.casefold(): name for name in self.task.classes}
         labels = other.labels(self.label).str.casefold().map(spelling)
-        taught = pd.concat([task.side("train").table["patient"] for task, _ in self.rounds()])
+        taught = pd.concat([task.table["patient"] for task, _ in self.rounds()])
         reasons = {
             f"{self.label} is not one of {listing(self.task.classes)}": labels.isna(),
             f"a training patient of {self.cohort} has the same id": other.patients.isin(taught),
@@ -136,5 +144,7 @@ class Design:
 
         ids: Sequence[str] = task.table["slide"].tolist()
         rows = task.table[["split", task.label]].to_numpy().tolist()
+        if settings.attribute:
+            rows += task.table[["patient", find_column(task.table, settings.attribute)]].to_numpy().tolist()
         folder = study.step_folder("network", task.label, rows, task.store.key(ids), settings, tuning)
         return Network(study, once(folder, train), tuned=tuning is not None)

@@ -40,6 +40,8 @@ class CohortEntry(Strict):
     id_column: str | None = None
     patient_column: str | None = None
     slide_mpp: float | None = Field(None, gt=0)
+    outlines: File | None = None
+    """A folder of ID.geojson files that replace the tissue masks."""
     modality: str = "slide"
     options: dict[str, JsonValue] = Field(default_factory=dict)
     store: Place | None = None

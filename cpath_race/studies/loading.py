@@ -5,6 +5,7 @@ from typing import Any
 
 from cpath_race.artifacts import StrPath
 from cpath_race.errors import InputError, listing
+from cpath_race.slides.images.modalities import checked_options
 from cpath_race.studies.analyses import find_analysis
 from cpath_race.studies.analysis import Analysis
 from cpath_race.studies.cohorts import Curated, build_cohort
@@ -56,6 +57,7 @@ def load_study(path: StrPath, out: StrPath, device: str | None = None) -> Study:
     curated: dict[str, Curated] = {}
     for name, entry in cohorts.items():
         with document.about("cohorts", name):
+            checked_options(entry.modality, entry.options)
             curated[name] = build_cohort(name, entry, curated, header.attribute, header.seed)
     study = Study(header, curated, encoders, models, analyses, home, Path(out).absolute(), device)
     for name in encoders:

@@ -16,7 +16,7 @@ from cpath_race.studies.reuse import once
 
 def model_folder(design: Design) -> Path:
     study, cohort = design.study, design.cohort
-    features = study.store(cohort, design.encoder).key(sorted(study.cohort(cohort).ids))
+    features = study.features_key(cohort, design.encoder)
     entry = {name: value for name, value in design.entry if name not in ("cohorts", "encoders")}
     tables = study.cohorts[cohort].key, study.root(cohort).key
     return study.step_folder("model", entry, design.label, study.seed, tables, features)
@@ -68,11 +68,6 @@ def describe_model(designs: Sequence[Design]) -> str:
         held_out = (
             "Patients were split once, before any curation, and no held-out slide was used in training."
         )
-        if entry.finetune and not (design.task.table["split"] == "test").any():
-            held_out = (
-                "There is no test split, so the scored patients are the validation patients. Where those also chose "
-                "the checkpoint, the results are optimistic."
-            )
     return (
         f"The model “{design.model}” reads {design.label} with gated attention over the features of "
         f"{listing(recipes)} ({encoders}). It was trained{length} with class weights, and its probabilities are "

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 
+from cpath_race.artifacts import key
+from cpath_race.errors import SlideError
+from cpath_race.features import FeatureStore
+from cpath_race.inference.extraction import extract_sources
 from cpath_race.inference.scoring import score_members
+from cpath_race.inference.targets import make_target
 from cpath_race.models.classifier import Classifier, load_classifier
 from cpath_race.models.devices import choose_device
 from cpath_race.stats.predictions import prediction_table
-from cpath_race.studies.features import tuned_features
+from cpath_race.studies.features import held_store
 from cpath_race.training.task import Task
 
 if TYPE_CHECKING:
@@ -36,7 +42,7 @@ class Network:
         if not self.tuned:
             return task
         return replace(
-            task, store=tuned_features(self.study, self.folder, task.store, task.table["slide"].tolist())
+            task, store=_tuned_features(self.study, self.folder, task.store, task.table["slide"].tolist())
         )
 
 
@@ -54,3 +60,28 @@ def predict(networks: Sequence[Network], task: Task, classes: Sequence[str] | No
     """The ensemble's prediction table."""
     classes = classes or networks[0].classifier.card.classes
     return prediction_table(task.table, member_scores(networks, task, classes).mean(axis=0), classes)
+
+
+def _tuned_features(study: "Study", folder: Path, frozen: FeatureStore, ids: list[str]) -> FeatureStore:
+    """Features from the encoder in ``folder`` of slides that ``frozen`` holds, prepared as they were there."""
+    path = folder / "features" / key(frozen.path.name, frozen.recipe.identity())
+    encoder, recipe = str(folder / "encoder"), frozen.recipe
+    tables = [name for name in study.cohorts if study.store_path(name) == frozen.path]
+    files = {id: source for name in tables for id, source in study.sources(name).items()}
+    with FileLock(folder / ".features.lock"):
+        store = held_store(path)
+        if missing := [files[id] for id in ids if store is None or store.digest(id) != frozen.digest(id)]:
+            maker = partial(
+                make_target,
+                encoder,
+                None,
+                recipe.mpp,
+                recipe.tile_size,
+                modality=recipe.modality,
+                options=recipe.options,
+            )
+            (store,), failed = extract_sources(missing, path, [maker], device=study.device, spread=False)
+            for id, reason in failed.items():
+                raise SlideError(f"The fine-tuned encoder could not read {id}: {reason}")
+    assert store is not None
+    return store

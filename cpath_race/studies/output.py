@@ -94,7 +94,8 @@ def _publish(out: Path, files: dict[str, Path | bytes]) -> dict[str, str]:
     for name in before.keys() - files.keys():
         if found.get(name) == before[name]:
             (out / name).unlink()
-    written = {}
+    # An edited file stays on the record, so that no later run writes over it either.
+    written = {name: before[name] for name in before.keys() - files.keys() if (out / name).exists()}
     for name, content in files.items():
         if name in before and found.get(name, before[name]) != before[name]:
             log.warning("%s has been edited, so it was left as it is.", out / name)

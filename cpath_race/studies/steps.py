@@ -6,8 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from cpath_race.artifacts import write_file
+from cpath_race.cluster import cores_here, on_worker
 from cpath_race.errors import CpathRaceError
+from cpath_race.slides.readers import cores
 from cpath_race.studies.designs import Design
 from cpath_race.studies.models import model_folder, train_model
 from cpath_race.studies.outcomes import save_outcome
@@ -26,6 +30,8 @@ class Step:
 
     def perform(self) -> None:
         """Run wherever the step was sent. A fault that is not the user's leaves its traceback in the folder."""
+        if on_worker():
+            torch.set_num_threads(cores_here(cores()))
         try:
             self.work()
         except (CpathRaceError, OSError):

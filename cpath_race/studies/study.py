@@ -68,6 +68,10 @@ class Study:
             self._stores[place] = open_store(*place)
         return self._stores[place]
 
+    def features_key(self, cohort: str, encoder: str) -> str:
+        store = self.store(cohort, encoder)
+        return store.key(sorted(id for id in self.cohort(cohort).ids if id in store))
+
     def design(self, model: str, cohort: str | None = None, encoder: str | None = None) -> Design:
         """The model on one of its cohorts and encoders; by default the first of each."""
         entry = self.models[model]
@@ -107,10 +111,7 @@ class Study:
             self.seed,
             [self.models[model] for model in analysis.used("model")],
             {cohort: [self.cohorts[cohort].key, self.root(cohort).key] for cohort in cohorts},
-            [
-                self.store(cohort, encoder).key(sorted(self.cohort(cohort).ids))
-                for cohort, encoder in self.features_of(name)
-            ],
+            [self.features_key(cohort, encoder) for cohort, encoder in self.features_of(name)],
             [self.folder_of(other).name for other in analysis.after],
         )
 

@@ -15,7 +15,7 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study and list the work.")] = False,
     device: options.Device = None,
     scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A dask scheduler, its .json file or a Slurm .yaml.")
+        str | None, Option(metavar="ADDRESS", help="A dask scheduler to join, or a Slurm file (.yaml).")
     ] = None,
 ) -> None:
     """Run a study. Running again does only what has changed."""

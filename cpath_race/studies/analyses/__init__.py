@@ -15,11 +15,12 @@ ANALYSES = {
     "underdiagnosis": "underdiagnosis:Underdiagnosis",
     "transfer": "transfer:Transfer",
     "representation": "representation:Representation",
-    "dependence": "dependence:Dependence",
-    "harm": "harm:Harm",
-    "encoding": "encoding:Encoding",
-    "confounding": "confounding:Confounding",
-    "use": "use:Use",
+    "audit": "audit:Audit",
+    "dependence": "audit:Dependence",
+    "harm": "audit:Harm",
+    "encoding": "audit:Encoding",
+    "confounding": "audit:Confounding",
+    "use": "audit:Use",
     "mitigation": "mitigation:Mitigation",
 }
 

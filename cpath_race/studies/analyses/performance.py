@@ -27,7 +27,7 @@ _METHOD = (
     "AUC is the chance that a slide of a class scores above a slide outside it. Intervals are 95% percentile "
     "intervals from a bootstrap over patients, each with all of their slides. A model's mean AUCs are tested "
     "against 0.5 with Holm's correction, and single classes only where the mean passes. Cohorts are compared on "
-    "the same draws of patients, so their differences are paired."
+    "the same draws of patients, so their differences are paired, and at the same mix of classes."
 )
 _LIMIT = "A difference between two cohorts compares two fitted models. Its interval leaves out the luck of training."
 

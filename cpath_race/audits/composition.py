@@ -1,0 +1,113 @@
+"""Who is in a cohort, and which diagnoses and sites go with which group."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.stats import hypergeom
+
+from cpath_race.cohorts import icd10
+from cpath_race.cohorts.splits import patient_labels
+from cpath_race.cohorts.values import fold
+from cpath_race.stats.performance import MIN_PATIENTS
+from cpath_race.stats.proportions import newcombe, wilson
+from cpath_race.stats.results import NOT_ESTIMABLE, Row
+
+MOST_VALUES, FEWEST_CASES = 200, 5
+"""Of a column's values, the commonest are tested, and only those that so many patients have."""
+
+
+def group_rows(patients: pd.Series, groups: pd.Series) -> list[Row]:
+    """Each group's share of the slides and of the patients. Slides with no group are counted apart."""
+    known = groups != ""
+    slides, members = (
+        groups[known].value_counts(),
+        patient_labels(patients[known], groups[known]).value_counts(),
+    )
+    rows: list[Row] = []
+    for group in sorted(slides.index, key=lambda group: (-slides[group], group)):
+        count = int(members.get(group, 0))
+        low, high = wilson(count, members.sum())
+        start: Row = {"group": group, "patients": count, "slides": int(slides[group])}
+        rows.append(start | {"metric": "slide_share", "estimate": slides[group] / slides.sum()})
+        rows.append(
+            start
+            | {
+                "metric": "patient_share",
+                "estimate": count / members.sum(),
+                "low": float(low),
+                "high": float(high),
+            }
+        )
+    if not known.all():
+        rows.append(
+            {
+                "metric": "slides_without_group",
+                "estimate": int((~known).sum()),
+                "patients": patients[~known].nunique(),
+            }
+        )
+    return rows
+
+
+def reference_rows(references: Mapping[str, Mapping[str, float]], groups: list[str]) -> list[Row]:
+    """The user's percentages, under the table's spelling of each group."""
+    spelling = {fold(group): group for group in groups}
+    return [
+        {
+            "condition": name,
+            "group": spelling.get(fold(group), group),
+            "metric": "reference_share",
+            "estimate": share / 100,
+        }
+        for name, shares in references.items()
+        for group, share in shares.items()
+    ]
+
+
+def diagnosis_categories(column: pd.Series) -> pd.Series:
+    """A row for each ICD-10 category in each cell, such as K64 for K64.9. Other text stays as it is."""
+    return column.map(
+        {cell: [code[:3] for code in icd10.codes(cell)] or [cell] for cell in column.unique()}
+    ).explode()
+
+
+def association_rows(patients: pd.Series, groups: pd.Series, values: pd.Series) -> list[Row]:
+    """For each value and group, the share of its patients who have it less that share among the others.
+
+    ``values`` may have several rows for a slide. ``p`` is Fisher's, as twice its upper tail: only an excess
+    is looked for, since every shortfall is another group's excess.
+    """
+    known = groups != ""
+    group_of = patient_labels(patients[known], groups[known])
+    values = values[(values != "") & values.index.isin(patients.index[known])]
+    held = pd.DataFrame(
+        {"value": values.to_numpy(), "patient": patients[values.index].to_numpy()}
+    ).drop_duplicates()
+    cases = held["value"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    common = cases[cases >= FEWEST_CASES].index[:MOST_VALUES]
+    sizes, total = group_of.value_counts().sort_index(), len(group_of)
+    counts = held.groupby(["value", held["patient"].map(group_of).rename("group")]).size()
+    rows: list[Row] = []
+    for value in common:
+        for group, size in sizes.items():
+            row: Row = {"metric": "excess_share", "value": value, "group": group, "patients": size}
+            ours = int(counts.get((value, group), 0))
+            if min(size, total - size) < MIN_PATIENTS:
+                rows.append(
+                    row | {"verdict": NOT_ESTIMABLE, "note": "too few patients in the group, or outside it"}
+                )
+                continue
+            theirs = cases[value] - ours
+            low, high = newcombe(ours, size, theirs, total - size)
+            share, elsewhere = ours / size, theirs / (total - size)
+            row |= {"estimate": share - elsewhere, "low": float(low), "high": float(high), "share": share}
+            rows.append(row | {"share_elsewhere": elsewhere, "cases": ours, "all_cases": cases[value]})
+    if tests := [row for row in rows if "cases" in row]:
+        hits, every, drawn = (
+            np.array([row[name] for row in tests]) for name in ("cases", "all_cases", "patients")
+        )
+        for row, tail in zip(tests, hypergeom.sf(hits - 1, total, every, drawn), strict=True):
+            row["p"] = min(2 * float(tail), 1.0)
+            del row["all_cases"]
+    return rows

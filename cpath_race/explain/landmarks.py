@@ -1,0 +1,123 @@
+"""Tiles that a person has named: rows of a table, or annotations exported from QuPath."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from cpath_race.cohorts import read_table
+from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.tables import TABLES, find_column, plain
+from cpath_race.cohorts.values import categories, numbers
+from cpath_race.errors import InputError, listing
+from cpath_race.features import Bag, FeatureStore
+
+MIN_AREA = 0.2
+"""A tile belongs to an outline that covers this much of it."""
+MAX_BYTES = 256 << 20
+
+_GEOJSON = (".geojson", ".json")
+_LABEL_NAMES = ("phenotype", "label", "class", "classification")
+_COLUMNS = ["slide", "phenotype", "shape", "cropped", "place"]
+
+
+def read_marks(paths: Sequence[Path]) -> pd.DataFrame:
+    """A row for each named point or outline. ``cropped`` shapes count from the slide's scanned area."""
+    marks: list[tuple] = []
+    for path in paths:
+        files = sorted(file for file in path.glob("[!.~]*") if file.name.lower().endswith(TABLES + _GEOJSON))
+        for file in files if path.is_dir() else [path]:
+            marks += _outlines(file) if file.suffix.lower() in _GEOJSON else _points(file)
+    table = pd.DataFrame(marks, columns=_COLUMNS, dtype=object)
+    table["phenotype"] = categories(table["phenotype"])
+    return table[table["phenotype"] != ""]
+
+
+def locate(marks: pd.DataFrame, store: FeatureStore) -> tuple[pd.DataFrame, list[str]]:
+    """The ``slide``, ``tile`` and ``phenotype`` of each marked tile, and the marks that are on no tile.
+
+    A point outranks an outline, and a greater share of a tile a lesser. Between equals the later mark wins.
+    """
+    found, missed = [], []
+    for id, own in marks.groupby("slide"):
+        if id not in store:
+            missed += own["place"].tolist()
+            continue
+        claims = list(_claims(own, store[id]))
+        missed += sorted(set(own["place"]) - {place for *_, place in claims})
+        best = {tile: name for _, tile, name, _ in sorted(claims, key=lambda claim: claim[0])}
+        found += [(id, tile, best[tile]) for tile in sorted(best)]
+    return pd.DataFrame(found, columns=["slide", "tile", "phenotype"]), missed
+
+
+def _claims(marks: pd.DataFrame, bag: Bag) -> Iterator[tuple[float, int, str, str]]:
+    origin = np.array(bag.backdrop.origin if bag.backdrop else (0, 0))
+    corners, ends = bag.boxes[:, :2], bag.boxes[:, :2] + bag.boxes[:, 2:]
+    tiles = shapely.box(*(corners - origin).T, *(ends - origin).T)
+    covered: dict[str, np.ndarray] = {}
+    for mark in marks.itertuples():
+        if mark.shape.area == 0:
+            for point in shapely.get_coordinates(mark.shape) + origin * mark.cropped:
+                for tile in np.flatnonzero(((corners <= point) & (point < ends)).all(axis=1))[:1]:
+                    yield np.inf, int(tile), mark.phenotype, mark.place
+            continue
+        shapely.prepare(mark.shape)
+        touched = np.flatnonzero(shapely.intersects(mark.shape, tiles))
+        share = covered.setdefault(mark.phenotype, np.zeros(len(bag)))  # several small outlines add up
+        share[touched] += shapely.area(shapely.intersection(mark.shape, tiles[touched])) / shapely.area(
+            tiles[touched]
+        )
+        for tile in touched[share[touched] >= MIN_AREA - 1e-9]:
+            yield min(share[tile], 1.0), int(tile), mark.phenotype, mark.place
+
+
+def _points(path: Path) -> list[tuple]:
+    table = read_table(path, expect=["slide", "x", "y", *_LABEL_NAMES])
+    named = {plain(column): column for column in table.columns}
+    try:
+        label = next((named[name] for name in _LABEL_NAMES if name in named), None) or find_column(
+            table, "phenotype"
+        )
+        table = table[table[label] != ""]
+        slides = table[named.get("slideid") or find_column(table, "slide")].map(slide_id)
+        x, y = (numbers(table[find_column(table, axis)]) for axis in "xy")
+    except InputError as error:
+        raise InputError(f"{path.name} needs the columns slide, x, y and phenotype. {error}") from None
+    if (blank := x.isna() | y.isna()).any():
+        raise InputError(f"{path.name}, line {listing(table.index[blank])}: give x and y, in level-0 pixels.")
+    places = [f"{path.name} line {line}" for line in table.index]
+    return list(zip(slides, table[label], shapely.points(x, y), [False] * len(table), places, strict=True))
+
+
+def _outlines(path: Path) -> list[tuple]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Export annotations only, without cells."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        features = content if isinstance(content, list) else content.get("features", [content])
+        marks = []
+        for number, feature in enumerate(features, 1):
+            kind = (feature.get("properties") or {}).get("classification") or ""
+            name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", []))
+            if name:
+                shape = shapely.make_valid(shapely.geometry.shape(feature["geometry"]))
+                marks.append((slide_id(path.stem), str(name), shape, True, f"{path.name} object {number}"))
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RecursionError,
+        shapely.errors.ShapelyError,
+    ) as error:
+        raise InputError(f"{path} is not GeoJSON as QuPath exports it ({error}). Export it again.") from None
+    if not marks:
+        raise InputError(
+            f"No object in {path} has a class. Give each annotation a class in QuPath, and export again."
+        )
+    return marks

@@ -1,0 +1,169 @@
+"""Figures of the tile map: its density, where attention gathers, its phenotypes, and mosaics of real tiles."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from PIL import Image
+from scipy import ndimage
+
+from cpath_race.reports.page import Picture
+from cpath_race.reports.style import PALETTE, figure, picture, short
+
+Crops: TypeAlias = Callable[[pd.DataFrame, int], list[Image.Image | None]]
+"""A picture of so many pixels for each row of tiles, or None where its slide cannot be read."""
+
+TOP_SHARE = 0.1
+_STYLES: tuple[Any, ...] = ("-", "--", ":", "-.")
+_BINS, _CELLS, _ZOOM_CELLS, _MOST_ZOOMS, _ZOOM = 160, 26, 6, 6, 0.07
+
+
+def map_pictures(tiles: pd.DataFrame, crops: Crops) -> list[Picture]:
+    """``tiles`` has ``u``, ``v``, ``group``, ``attention`` by that group's head, and maybe ``phenotype``."""
+    low, high = tiles[["u", "v"]].min(), tiles[["u", "v"]].max()
+    tiles = tiles.assign(**(0.04 + 0.92 * (tiles[["u", "v"]] - low) / (high - low).clip(lower=1e-9)))
+    top = {
+        group: own.nlargest(max(round(TOP_SHARE * len(own)), 1), "attention")
+        for group, own in tiles.groupby("group")
+    }
+    peaks = {
+        group: np.array(divmod(_density(own).argmax(), _BINS))[::-1] / _BINS
+        for group, own in list(top.items())[:_MOST_ZOOMS]
+    }
+    mosaic = _mosaic(tiles, crops, np.zeros(2), 1, _CELLS, 44)
+    panels = 1 + ("phenotype" in tiles)
+    with figure(5.6 * panels, 6) as drawn:
+        axes = drawn.subplots(1, panels, squeeze=False)[0]
+        _contours(axes[0], tiles, top)
+        if panels > 1:
+            _phenotypes(axes[1], tiles)
+        caption = (
+            f"A map of {len(tiles):,} held-out tiles, on which similar tiles lie together. Grey is the density of all "
+            f"tiles. Each contour holds most of the {TOP_SHARE:.0%} of a group's tiles that its head attends to most."
+        )
+        pictures = [picture(drawn, "map", caption)]
+    if mosaic is None:
+        return pictures
+    with figure(11.2, 7.4) as drawn:
+        left, right = drawn.subfigures(1, 2, squeeze=False, width_ratios=(3, 1 if len(peaks) < 4 else 2))[0]
+        _show(left.subplots(), mosaic, "Real tiles at their places on the map")
+        grid = right.subplots(min(len(peaks), 3), 1 + (len(peaks) > 3), squeeze=False).ravel()
+        for axes in grid:
+            axes.axis("off")
+        for number, (axes, (group, peak)) in enumerate(zip(grid, peaks.items(), strict=False)):
+            if zoom := _mosaic(tiles, crops, peak - _ZOOM, 2 * _ZOOM, _ZOOM_CELLS, 72):
+                _show(axes, zoom, f"{number + 1}. Most attended, {short(group, 14)}")
+                x, y = (
+                    peak[0] + _ZOOM * np.array([-1, 1, 1, -1, -1]),
+                    peak[1] + _ZOOM * np.array([-1, -1, 1, 1, -1]),
+                )
+                left.axes[0].plot(
+                    x, y, color="k", linestyle="-", linewidth=1.4, scalex=False, scaley=False, clip_on=False
+                )
+                left.axes[0].annotate(
+                    str(number + 1),
+                    (x[0], y[2]),
+                    (2, 4),
+                    textcoords="offset points",
+                    weight="bold",
+                    annotation_clip=False,
+                )
+        caption = "The same map as a mosaic, and enlarged where each group's most attended tiles are densest."
+        return [*pictures, picture(drawn, "mosaic", caption)]
+
+
+def contact_sheet(tiles: pd.DataFrame, crops: Crops, caption: str) -> Picture | None:
+    """The tiles in order, each under its ``number`` and the name ``suggested`` for it."""
+    images, across = crops(tiles, 128), 10
+    if not any(images):
+        return None
+    with figure(11.2, 1.32 * -(-len(tiles) // across)) as drawn:
+        grid = drawn.subplots(-(-len(tiles) // across), across, squeeze=False).ravel()
+        for axes in grid:
+            axes.axis("off")
+        for axes, image, row in zip(grid, images, tiles.itertuples(), strict=False):
+            axes.imshow(image or Image.new("RGB", (8, 8), "white"))
+            doubt = "?" * (row.why == "uncertain")
+            axes.set_title(f"{row.number} {short(row.suggested, 12)}{doubt}", fontsize=8, pad=2)
+        return picture(drawn, "next-tiles", caption)
+
+
+def _density(tiles: pd.DataFrame) -> np.ndarray:
+    counts = np.histogram2d(tiles["v"], tiles["u"], _BINS, [(0, 1), (0, 1)])[0]
+    return ndimage.gaussian_filter(counts, _BINS / 55)
+
+
+def _contours(axes: Axes, tiles: pd.DataFrame, top: dict[str, pd.DataFrame]) -> None:
+    shade = np.sqrt(_density(tiles))
+    axes.imshow(shade, cmap="Greys", origin="lower", extent=(0, 1, 0, 1), vmax=1.7 * shade.max())
+    lines = []
+    for number, (group, own) in enumerate(top.items()):
+        density, colour, style = (
+            _density(own),
+            PALETTE[number % len(PALETTE)],
+            _STYLES[number % len(_STYLES)],
+        )
+        ranked = np.sort(density.ravel())[::-1]
+        level = ranked[np.searchsorted(ranked.cumsum(), 0.75 * ranked.sum())]
+        axes.contour(density, [level], colors=[colour], linestyles=[style], linewidths=2, extent=(0, 1, 0, 1))
+        lines.append(Line2D([], [], color=colour, linestyle=style, linewidth=2, label=f" {short(group, 18)}"))
+    axes.legend(handles=lines, loc="upper center", bbox_to_anchor=(0.5, -0.05), ncols=3)
+    axes.set(
+        title="Where each group's attention gathers", xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2"
+    )
+
+
+def _phenotypes(axes: Axes, tiles: pd.DataFrame) -> None:
+    for number, (name, own) in enumerate(tiles.groupby("phenotype")):
+        colour, marker = PALETTE[number % len(PALETTE)], "o^s"[number // len(PALETTE) % 3]
+        axes.scatter(
+            own["u"],
+            own["v"],
+            5,
+            colour,
+            marker=marker,
+            linewidths=0,
+            rasterized=True,
+            label=f" {short(name, 18)}",
+        )
+        middle = own.iloc[((own[["u", "v"]] - own[["u", "v"]].median()) ** 2).sum(axis=1).argmin()]
+        axes.text(
+            middle["u"],
+            middle["v"],
+            short(name, 18),
+            ha="center",
+            fontsize=9,
+            bbox={"fc": "w", "ec": "none", "alpha": 0.75, "pad": 1.5},
+        )
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.05), ncols=3, markerscale=3, handletextpad=0)
+    axes.set(
+        title="Phenotypes", xticks=[], yticks=[], xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="UMAP 1"
+    )
+
+
+def _mosaic(
+    tiles: pd.DataFrame, crops: Crops, corner: np.ndarray, extent: float, cells: int, side: int
+) -> Image.Image | None:
+    """In each cell of a square of the map, the tile nearest its centre."""
+    places = (tiles[["u", "v"]].to_numpy() - corner) / extent * cells
+    cell = np.floor(places).astype(int)
+    tiles = tiles.assign(column=cell[:, 0], row=cell[:, 1], off=np.abs(places - cell - 0.5).sum(axis=1))
+    chosen = (
+        tiles[((cell >= 0) & (cell < cells)).all(axis=1)]
+        .sort_values("off", kind="stable")
+        .drop_duplicates(["column", "row"])
+    )
+    images, sheet = crops(chosen, side), Image.new("RGB", (cells * side, cells * side), "white")
+    for image, column, row in zip(images, chosen["column"], chosen["row"], strict=True):
+        if image:
+            sheet.paste(image.crop((0, 0, side - 1, side - 1)), (column * side, (cells - 1 - row) * side))
+    return sheet if any(images) else None
+
+
+def _show(axes: Axes, image: Image.Image, title: str) -> None:
+    axes.imshow(image, extent=(0, 1, 0, 1))
+    axes.set_title(title, fontsize=11)
+    axes.axis("off")

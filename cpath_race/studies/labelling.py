@@ -1,0 +1,103 @@
+"""One round of the phenotype loop: learn from the landmarks, check on other patients, and label every tile."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.audits.labelling import agreement_rows, uneven_groups
+from cpath_race.cohorts import write_table
+from cpath_race.cohorts.values import fold
+from cpath_race.errors import InputError, counted, listing
+from cpath_race.explain.landmarks import locate
+from cpath_race.explain.phenotypes import Labeller, cross_label, examples
+from cpath_race.explain.regions import Regions
+from cpath_race.reports.page import Table
+from cpath_race.reports.phenotypes import labelling_finding, labelling_tables
+from cpath_race.stats.results import Row, results_table
+from cpath_race.studies.designs import Design
+from cpath_race.studies.tiles import REGIONS_FILE
+
+
+@dataclass(frozen=True)
+class Labelling:
+    landmarks: pd.DataFrame
+    labeller: Labeller | None = None
+    rows: list[Row] = field(default_factory=list)
+    finding: str = ""
+    blocks: list[str | Table] = field(default_factory=list)
+
+
+def label_tiles(design: Design, marks: pd.DataFrame, checks: pd.DataFrame, folder: Path) -> Labelling:
+    """Writes every tile's phenotype, and each slide's counts, into ``folder``."""
+    study, store, notes = design.study, design.task.store, list[str]()
+    landmarks, features = _examples(design, marks, notes)
+    if not len(marks):
+        return Labelling(landmarks)
+    if landmarks["phenotype"].nunique() < 2:
+        found = f"only of {landmarks['phenotype'].iloc[0]}" if len(landmarks) else "on no tile"
+        raise InputError(
+            " ".join([f"The landmarks are {found}. Mark tiles of at least two phenotypes.", *notes])
+        )
+    labeller = Labeller.fit(features, landmarks["phenotype"].to_numpy(), study.seed)
+
+    cohorts = [name for name in design.entry.cohorts if study.root(name) is study.root(design.cohort)]
+    ids = sorted({id for name in cohorts for id in study.cohort(name).ids if id in store})
+    regions = Regions(labeller.names.tolist(), labeller.label_slides(store, ids))
+    regions.save(folder / REGIONS_FILE)
+    counts = np.array([np.bincount(regions.labels[id], minlength=len(regions.names)) for id in ids])
+    write_table(
+        pd.DataFrame(
+            {"slide": ids} | {f"tiles_{n}": c for n, c in zip(regions.names, counts.T, strict=True)}
+        ),
+        folder / "slides.csv",
+    )
+
+    checked = _checked(design, labeller, landmarks, features, checks, notes)
+    groups = sorted(set(study.cohort(design.cohort).labels(study.attribute)) - {""})
+    rows = agreement_rows(checked, groups, study.seed) if len(checked) else []
+    rows += [
+        {"metric": "tile_share", "class_name": name, "estimate": total / counts.sum(), "tiles": total}
+        for name, total in zip(regions.names, counts.sum(axis=0), strict=True)
+    ]
+    results, uneven = results_table(rows), uneven_groups(checked, study.seed) if len(checked) else []
+    finding = labelling_finding(results, len(landmarks), uneven)
+    return Labelling(landmarks, labeller, rows, finding, [*labelling_tables(results), *notes])
+
+
+def _examples(design: Design, marks: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """The marked tiles with their ``patient`` and ``group``, and their features."""
+    whole, store = design.study.root(design.cohort).cohort, design.task.store
+    tiles, missed = locate(marks, store)
+    if missed:
+        notes.append(f"Left out {counted(len(missed), 'mark')} on no tile of tissue: {listing(missed, 5)}.")
+    tiles, features = examples(tiles, store, design.study.seed)
+    known = {"patient": whole.patients, "group": whole.labels(design.study.attribute)}
+    return tiles.join(pd.DataFrame(known).set_axis(whole.ids), on="slide"), features
+
+
+def _checked(
+    design: Design,
+    labeller: Labeller,
+    landmarks: pd.DataFrame,
+    features: np.ndarray,
+    checks: pd.DataFrame,
+    notes: list[str],
+) -> pd.DataFrame:
+    """Labelled tiles with the phenotype ``given`` them by a forest that never saw their patient."""
+    if len(checks):
+        spelling = {fold(name): name for name in labeller.names}
+        checks = checks.assign(phenotype=[spelling.get(fold(name), name) for name in checks["phenotype"]])
+        tiles, theirs = _examples(design, checks, notes)
+        unseen = ~tiles["patient"].isin(landmarks["patient"]).to_numpy()
+        if not unseen.all():
+            notes.append(
+                f"Left out {counted(np.sum(~unseen), 'validation tile')} of patients who also have landmarks."
+            )
+        if unseen.any():
+            return tiles[unseen].assign(given=labeller.names[labeller(theirs[unseen])])
+    if landmarks["patient"].nunique() < 2:
+        return landmarks[:0]
+    names, patients = landmarks["phenotype"], landmarks["patient"]
+    return landmarks.assign(given=cross_label(features, names, patients, design.study.seed))
