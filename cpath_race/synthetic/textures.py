@@ -75,6 +75,7 @@ def textures() -> dict[str, np.ndarray]:
         "dermis": dermis,
         "inflammation": _dots(dermis.copy(), random, 6500, (4.6, 4.6), (66, 40, 118)),
         "fat": fat,
+        "blood": _dots(_mix(fibres, (226, 96, 112), (204, 62, 88)), random, 9000, (5.5, 5.5), (200, 44, 66)),
     }
     return {
         name: np.asarray(picture.filter(ImageFilter.GaussianBlur(0.7))) for name, picture in drawn.items()

@@ -1,9 +1,12 @@
 """Studies on stored features, which need no pixels."""
 
+import numpy as np
+import pandas as pd
 import yaml
 
 from cpath_race.studies.loading import load_study
 from cpath_race.studies.running import run_study
+from tests.builders import grid_boxes, store_of
 
 QUICK = {"seeds": [0], "epochs": 6, "batch_size": 8, "learning_rate": 0.002}
 
@@ -38,3 +41,22 @@ def one(results, **columns):
         results = results[results[column] == value]
     assert len(results) == 1
     return results.iloc[0]
+
+
+def tissue_cohort(folder, patients=80, signal=3.0, seed=0):
+    """Bags of three tissues, with group B shifted in ``rind`` alone, and a table of landmarks on 12 slides."""
+    random, tissues = np.random.default_rng(seed), np.repeat([0, 1, 2], [5, 12, 7])
+    table = pd.DataFrame(
+        [{"slide": f"S{n:03d}", "patient": f"P{n:03d}", "group": "AB"[n % 2]} for n in range(patients)]
+    )
+    features = random.standard_normal((patients, len(tissues), 12))
+    features[..., :9] += 5 * np.eye(3).repeat(3, axis=1)[tissues]
+    features[table["group"] == "B", :5, 9:] += signal
+    boxes, names = grid_boxes(len(tissues)), np.array(["rind", "pulp", "pith"])
+    marks = [
+        (id, *boxes[tile, :2] + 9, names[tissues[tile]]) for id in table["slide"][:12] for tile in (0, 5, 17)
+    ]
+    pd.DataFrame(marks, columns=["slide", "x", "y", "phenotype"]).to_csv(
+        folder / "landmarks.csv", index=False
+    )
+    return table, store_of(folder / "store", dict(zip(table["slide"], features, strict=True)))

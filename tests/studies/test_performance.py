@@ -40,7 +40,7 @@ def test_nothing_is_detected_in_noise_and_folds_keep_sites_whole(tmp_path):
 
 
 def test_curation_removes_a_diagnosis_signal_and_a_random_cohort_of_that_size_does_not(tmp_path):
-    random, count = np.random.default_rng(0), 240
+    random, count = np.random.default_rng(0), 400
     table = pd.DataFrame({"slide": [f"S{n}" for n in range(count)], "group": ["A", "B"] * (count // 2)})
     piles = random.random(count) < np.where(table["group"] == "B", 0.7, 0.03)
     table = table.assign(patient=table["slide"], code=np.where(piles, "K64.9", "L82.1"))

@@ -1,24 +1,23 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
+
+from cpath_race.cli import options
+from cpath_race.cli.commands.run import run
+from cpath_race.studies.demos import DEMOS, write_demo
+
+_DEFAULT = next(iter(DEMOS))
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Where the cohort and results go.")] = Path("demo"),
+    preset: Annotated[str, Argument(metavar="[PRESET]", help=f"One of: {', '.join(DEMOS)}.")] = _DEFAULT,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="For the cohort and results. By default demo, or demo-PRESET."),
+    ] = None,
+    device: options.Device = None,
 ) -> None:
-    """Run a small synthetic cohort with a known answer."""
-    import cpath_race as cr
-    from cpath_race.artifacts import output_folder
-    from cpath_race.reports.performance import performance_findings
-    from cpath_race.synthetic.skin import write_skin_cohort
-
-    cohort = write_skin_cohort(output_folder(out))
-    store = cr.extract(cohort, out / "features", encoder="resnet18")
-    model = cr.train(cohort, store, label="group", out=out / "model")
-    assert model.predictions is not None
-    example = model.predictions.sort_values("p_B")["slide"].iloc[-1]
-    model.attention(out / "slides" / f"{example}.svs", store).save(out / "maps" / example)
-    print("The cohort is synthetic: group B has granules planted in its epidermis.")
-    print(*performance_findings(model.results), sep="\n")
-    print(f"Attention maps: {out / 'maps' / example}\nReport: {out / 'model' / 'report.html'}")
+    """Run a study on a small synthetic cohort with a known answer."""
+    folder = out or Path("demo" if preset == _DEFAULT else f"demo-{preset}")
+    run(write_demo(preset, folder), folder, device=device)

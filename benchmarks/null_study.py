@@ -1,0 +1,62 @@
+"""False alarms of the whole skin study, on the demo's features with the groups shuffled among its patients.
+
+That cuts every link of group to tissue, diagnosis and site. Each seed draws the groups, the split, the
+curations, the networks' weights and the bootstrap afresh. Only the map, which tests nothing, is left out.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from benchmarks.measuring import show
+from cpath_race.studies.loading import load_study
+from cpath_race.studies.running import run_study
+
+
+def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
+    table, study = pd.read_csv(demo / "cohort.csv"), yaml.safe_load((demo / "study.yaml").read_text())
+    groups = table.groupby("patient")["group"].first()
+    groups[:] = np.random.default_rng(seed).permutation(groups)
+    table.assign(group=table["patient"].map(groups)).to_csv(folder / "cohort.csv", index=False)
+    study["seed"] = seed
+    study["cohorts"]["uncurated"] |= {"slide_root": str(demo), "store": str(demo / "features/uncurated")}
+    training, phenotypes = study["models"]["group"]["training"], study["analyses"]["phenotypes"]
+    training["seeds"] = [1000 * seed + own for own in training["seeds"]]
+    phenotypes |= {"map": False} | {
+        name: str(demo / phenotypes[name]) for name in ("landmarks", "validation")
+    }
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+
+    done = run_study(load_study(folder / "study.yaml", folder / "out"))
+    assert not done.failed_steps, done.failed_steps
+    results = done.results
+    aucs = results.query("analysis == 'performance' and metric == 'auc' and class_name == 'macro'")[
+        "estimate"
+    ]
+    found = results[results["verdict"] == "detected"]
+    return {
+        "seed": seed,
+        "AUC": f"{aucs.min():.2f} to {aucs.max():.2f}",
+        "tests": results["p_adjusted"].count(),
+        "detected": ", ".join(found["analysis"].unique()) or "nothing",
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("demo", type=Path, help="the folder that `cpath-race demo` wrote")
+    parser.add_argument("--seeds", type=int, default=10)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [null_run(given.demo.absolute(), Path(folder), seed) for seed in range(given.seeds)]
+    show(rows)
+    print(f"{sum(row['detected'] != 'nothing' for row in rows)} of {len(rows)} seeds detected something.")
+
+
+if __name__ == "__main__":
+    main()

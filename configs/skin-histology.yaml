@@ -1,0 +1,99 @@
+# Can self-reported race be read from skin histology, and from which tissue?
+# After "Predicting Patient Self-reported Race From Skin Histological Images with Deep Learning"
+# (arXiv 2507.21912). The values here are that paper's unless a comment says otherwise.
+#
+#   1. Put your table and its column names in the lines marked EDIT.
+#   2. cpath-race run skin-histology.yaml --out results --dry-run
+#   3. Run it without --dry-run, label the tiles that the report proposes, and run it again.
+#
+# Paths start at this file's folder. A run does again only what an edit has changed.
+version: 1
+title: Can self-reported race be read from skin histology?
+attribute: race  # EDIT: the column of groups. "Unknown", "not reported" and empty cells are left out.
+seed: 0          # for the split, curation, sampling and bootstrap
+
+cohorts:
+  uncurated:
+    table: cohort.csv  # EDIT: a row for each slide, with slide, patient, race and code (ICD-10)
+    # slide_root: /data/slides     # where the table's paths start; by default the table's folder
+    # slide_column: slide_path     # slide_column, id_column and patient_column, where they are not found
+    # slide_mpp: 0.25              # the scanner's µm/px, where the files have it wrong
+    # store: features              # a store that `extract` made; by default one inside --out
+    split: {val: 0.2}  # by patient, unless the table has a split column; every cohort below shares it
+
+  # A rule is keep, drop or cap. It matches a column by values, by ICD-10 prefixes or by ICD-10 chapters.
+  # EDIT: these rules answer the paper's cohort. The report's first section shows what yours needs.
+  balanced:
+    from: uncurated
+    rules:
+      # Haemorrhoids were 61% of one group. With no `share`, each group is cut to the lowest share of any.
+      - cap: {column: code, prefixes: [K64, I84]}
+      # Gangrene
+      - drop: {column: code, prefixes: [I96, R02]}
+      # Melanoma, basal and squamous cell carcinoma, actinic and seborrhoeic keratosis.
+      # The paper names the diagnoses; the codes are ours.
+      - drop: {column: code, prefixes: [C43, D03, C44, D04, L57.0, L82]}
+  strict:
+    from: uncurated
+    rules:
+      - keep: {column: code, chapters: [L, C, D]}
+  # Not in the paper: curation also shrinks a cohort. This one has strict's size and mix of groups.
+  random:
+    from: uncurated
+    same_size_as: strict
+
+# Every encoder gets the same tiles, so that tile labels carry over between them. Some are gated:
+# `cpath-race encoders list` gives their licences. `weights: FILE` takes a checkpoint that you hold.
+encoders:
+  sp22m: {mpp: 0.5, tile_size: 224}
+  uni: {mpp: 0.5, tile_size: 224}
+  prov-gigapath: {mpp: 0.5, tile_size: 224}
+  virchow: {mpp: 0.5, tile_size: 224}
+
+models:
+  race:
+    cohorts: [uncurated, balanced, strict, random]  # one ensemble for each of these and each encoder
+    training:
+      seeds: [0, 42, 2025]
+      epochs: 40
+      batch_size: 512       # the public code has 1. Under a few thousand slides, delete this line:
+                            # the default suits the cohort, and 512 would leave it almost untrained.
+      learning_rate: 0.0005
+      warmup: 0.125         # 5 of the 40 epochs; the public code has 10
+      weight_decay: 0.04    # not in the paper; the public code raises it from 0.04 to 0.4
+      tile_share: 1         # every tile at every step. The default of 0.5 learns better from few slides.
+      standardise: false
+    # folds: 5              # cross-validate over patients in place of the split
+    # keep_together: site   # and keep each site within one fold
+
+analyses:
+  # Table 1, what each rule removed, and which diagnoses and sites go with which group
+  cohort:
+    diagnosis: code
+    # columns: [site]
+    # references:           # percentages of other populations, to set beside yours
+    #   Health system: {White: 43.1, Black: 21.7, Hispanic/Latino: 18.5, Asian: 10.3, Other: 6.4}
+
+  # Table 2, and paired differences between the cohorts
+  performance:
+    # by: [site]            # also within each value of a column
+
+  # Figure 1, and a phenotype for every tile. The first run proposes tiles to label.
+  phenotypes:
+    cohort: strict
+    encoder: sp22m
+    slides_per_group: 20
+    sample: 50000           # tiles on the map, in all; the paper takes up to 10,000 from each slide
+    landmarks: []           # EDIT: tables of slide, x, y, phenotype; QuPath's SLIDE.geojson; or folders of them
+    # validation: checked/  # labelled tiles of other patients; by default the landmarks are cross-validated
+
+  # Figures 2 and 3A. This and ablation wait until there are landmarks.
+  attention:
+    cohorts: [strict, balanced, uncurated]
+    min_tiles: 16
+    # region: epidermis     # the one to draw; by default that with the most attention
+
+  # Figure 3B, for every phenotype, ranked
+  ablation:
+    cohorts: [strict, balanced, uncurated]
+    controls: 10            # not in the paper: random tile sets of each region's size

@@ -1,0 +1,100 @@
+"""Phenotypes, attention and ablation, through a study file."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cpath_race.explain.regions import Regions
+from cpath_race.features import Bag, Entry, Recipe, create_store
+from cpath_race.studies.loading import load_study
+from cpath_race.studies.running import run_study
+from tests.builders import grid_boxes, store_of
+from tests.studies.builders import one, run_file, tissue_cohort, write_study
+
+ANALYSES = {
+    "performance": None,
+    "phenotypes": {"landmarks": "landmarks.csv", "map": False},
+    "attention": {"min_tiles": 3},
+    "ablation": {"controls": 3},
+}
+
+
+@pytest.fixture(autouse=True)
+def small_forests(monkeypatch):
+    monkeypatch.setattr("cpath_race.explain.phenotypes.TREES", 20)
+
+
+def test_the_planted_tissue_is_singled_out(tmp_path):
+    done = run_file(write_study(tmp_path, *tissue_cohort(tmp_path), ANALYSES))
+    results = done.results
+
+    assert one(results[results["group"].isna()], metric="accuracy").estimate > 0.9
+    assert set(results.query("metric == 'accuracy'")["group"].dropna()) == {"A", "B"}
+    labels = Regions.load(tmp_path / "out/phenotypes/phenotypes.npz")
+    assert len(labels.labels) == 80
+    assert np.mean([own[:5] == labels.names.index("rind") for own in labels.labels.values()]) > 0.95
+
+    assert one(results, metric="attention_difference", phenotype="rind", group="B").verdict == "detected"
+    costs = results.query("metric == 'removal_cost' and class_name == 'macro'")
+    assert list(costs["verdict"]) == ["detected", "inconclusive", "inconclusive"]
+    assert (costs["phenotype"].iloc[0], costs["rank"].iloc[0]) == ("rind", 1)
+    assert one(results, metric="auc_alone", phenotype="rind", class_name="macro").estimate > 0.95
+    assert any("carried most by rind" in finding for finding in done.findings)
+    assert set(results.dropna(subset="estimate")["analysis"]) == set(ANALYSES)
+
+
+def test_a_model_that_learnt_nothing_singles_out_nothing_though_it_prefers_some_tissue(tmp_path):
+    results = run_file(
+        write_study(tmp_path, *tissue_cohort(tmp_path, signal=0), ANALYSES, {"folds": 2})
+    ).results
+    assert results.query("metric == 'attention_difference'")["p_adjusted"].min() < 0.001
+    assert "detected" not in set(results["verdict"])
+
+
+def test_the_loop_starts_from_nothing_and_keeps_labels_typed_into_its_proposals(tmp_path):
+    table, store = tissue_cohort(tmp_path, patients=24)
+    waiting = ANALYSES | {"phenotypes": {"map": False, "propose": 12}}
+    results = run_file(write_study(tmp_path, table, store, waiting)).results
+    assert one(results, analysis="ablation").verdict == "not estimable"
+
+    first = tmp_path / "out/phenotypes/next-tiles-after-0.csv"
+    proposed = pd.read_csv(first)
+    tile = proposed["y"] // 224 * 5 + proposed["x"] // 224
+    proposed.assign(phenotype=np.where(tile < 5, "rind", "rest")).to_csv(first, index=False)
+    typed = first.read_bytes()
+    labelled = waiting | {"phenotypes": waiting["phenotypes"] | {"landmarks": str(first)}}
+    done = run_file(write_study(tmp_path, table, store, labelled))
+
+    assert done.performed == ["phenotypes", "attention", "ablation"]
+    assert first.read_bytes() == typed
+    second = pd.read_csv(tmp_path / f"out/phenotypes/next-tiles-after-{len(proposed)}.csv")
+    assert set(second["why"]) == {"neighbour", "uncertain"}
+    assert second.merge(proposed, on=["slide", "x", "y"]).empty
+
+
+def test_validation_leaves_out_the_patients_who_gave_landmarks(tmp_path):
+    table, store = tissue_cohort(tmp_path, patients=24)
+    table.loc[12, "patient"] = table["patient"][0]
+    rows = [f"{id},9,9,RIND" for id in ("S001", "S012", "S020", "S021", "S022")]
+    (tmp_path / "checks.csv").write_text("\n".join(["slide,x,y,phenotype", *rows, "S023,9999,9,rind"]))
+    analyses = {"phenotypes": ANALYSES["phenotypes"] | {"validation": "checks.csv"}}
+    results = run_file(write_study(tmp_path, table, store, analyses)).results
+
+    accuracy = one(results[results["group"].isna()], metric="accuracy")
+    assert (accuracy.tiles, accuracy.estimate) == (3, 1)
+    report = (tmp_path / "out/report.html").read_text()
+    assert "2 validation tiles of patients who also have landmarks" in report
+    assert "1 mark on no tile of tissue: checks.csv line 7" in report
+
+
+def test_labels_carry_over_to_another_encoder_only_with_the_same_tiles(tmp_path):
+    table, store = tissue_cohort(tmp_path, patients=16)
+    store_of(store.path, {id: bag.features for id, bag in store.items()}, "same")
+    shifted = create_store(store.path, Recipe(encoder="shifted", width=12))
+    shifted.add([Entry(Bag(bag.features, grid_boxes(len(bag), 256), id=id)) for id, bag in store.items()])
+    ablations = [{"encoder": name, "controls": 1} for name in ("same", "shifted")]
+    analyses = {"phenotypes": ANALYSES["phenotypes"], "ablation": ablations}
+    path = write_study(tmp_path, table, store, analyses, encoders=["synthetic", "same", "shifted"])
+    done = run_study(load_study(path, tmp_path / "out"))
+    assert list(done.failed_steps) == ["ablation-2"]
+    assert "the same 'mpp' and 'tile_size'" in done.failed_steps["ablation-2"]
