@@ -1,7 +1,9 @@
 """What a classifier saw in one slide."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -47,8 +49,15 @@ class Attention:
     def save(self, folder: StrPath) -> Path:
         """Write a PNG for each class, ``tiles.geojson`` for QuPath and ``tiles.csv``."""
         folder = output_folder(folder)
-        for number, name in enumerate(self.classes):
-            write_file(folder / f"{file_name(name)}.png", self._picture(number))
+        canvas = heatmaps.Canvas(self._backdrop, self.boxes)
+        with ThreadPoolExecutor(1) as painter:  # compressing a picture leaves Python free to write text
+            pictures = painter.map(partial(self._picture, canvas), range(len(self.classes)))
+            self._write_tiles(folder)
+            for name, picture in zip(self.classes, pictures, strict=True):
+                write_file(folder / f"{file_name(name)}.png", picture)
+        return folder
+
+    def _write_tiles(self, folder: Path) -> None:
         measurements = {
             f"{kind}_{name}": values[:, number]
             for kind, values in (("attention", self.scores), ("contribution", self.contributions))
@@ -60,17 +69,15 @@ class Attention:
         write_table(
             boxes.assign(**{k: v.astype(np.float32) for k, v in measurements.items()}), folder / "tiles.csv"
         )
-        return folder
 
-    def _picture(self, number: int) -> bytes:
+    def _picture(self, canvas: heatmaps.Canvas, number: int) -> bytes:
         from cpath_race.slides.crops import read_boxes
 
         top = np.argsort(-self.scores[:, number], kind="stable")[:TOP_TILES]
         title = f"{self.slide}: {self.classes[number]}, probability {self.probabilities[number]:.2f}"
         picture = heatmaps.class_sheet(
             title,
-            self._backdrop,
-            self.boxes,
+            canvas,
             self.scores[:, number],
             self.contributions[:, number],
             top,
@@ -81,7 +88,7 @@ class Attention:
         return buffer.getvalue()
 
     def _repr_png_(self) -> bytes:
-        return self._picture(int(self.probabilities.argmax()))
+        return self._picture(heatmaps.Canvas(self._backdrop, self.boxes), int(self.probabilities.argmax()))
 
     def __repr__(self) -> str:
         call = f"{self.predicted} at {self.probabilities.max():.2f}"

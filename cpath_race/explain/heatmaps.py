@@ -29,20 +29,26 @@ class Canvas:
             self.picture = Image.new("RGB", (width, height), "#f0f0f0")
         corners = np.round(np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]) * self.scale).astype(int)
         corners[:, :2] = np.clip(corners[:, :2], 0, (width - 1, height - 1))
-        corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
-        self.corners = corners
+        corners[:, 2:] = np.clip(corners[:, 2:], corners[:, :2] + 1, (width, height))
+        self.corners, self.mpp = corners, backdrop.mpp if backdrop else None
+        self._grey = self.picture.convert("L").convert("RGBA")
+
+        # Every pair of a tile and a pixel that it covers.
+        across, down = (corners[:, 2:] - corners[:, :2]).T
+        areas = across * down
+        self._tiles = np.repeat(np.arange(len(boxes)), areas)
+        y, x = np.divmod(np.arange(areas.sum()) - (areas.cumsum() - areas)[self._tiles], across[self._tiles])
+        self._pixels = (corners[self._tiles, 1] + y) * width + corners[self._tiles, 0] + x
 
     def overlay(self, values: np.ndarray, colours: np.ndarray) -> Image.Image:
         """Paint each tile. Where tiles share a pixel, the one of greatest magnitude shows."""
-        tile = np.full(self.picture.size[::-1], -1)
         order = np.argsort(np.abs(values), kind="stable")
-        for number, (left, top, right, bottom) in zip(
-            order.tolist(), self.corners[order].tolist(), strict=True
-        ):
-            tile[top:bottom, left:right] = number
-        grey = np.asarray(self.picture.convert("L"))[..., None]
-        painted = (_OPACITY * colours[tile] + (1 - _OPACITY) * grey).astype(np.uint8)
-        return Image.fromarray(np.where(tile[..., None] >= 0, painted, np.asarray(self.picture)))
+        ranks, shown = np.empty_like(order), np.full(self.picture.size[::-1], -1)
+        ranks[order] = np.arange(len(order))
+        np.maximum.at(shown.ravel(), self._pixels, ranks[self._tiles])
+        palette = np.pad(colours[order].astype(np.uint8), ((0, 0), (0, 1)), constant_values=255)
+        painted = Image.blend(self._grey, Image.fromarray(palette.take(shown, axis=0)), _OPACITY)
+        return Image.composite(painted.convert("RGB"), self.picture, Image.fromarray(shown >= 0))
 
 
 def colour(values: np.ndarray, colour_map: str) -> np.ndarray:
@@ -52,15 +58,13 @@ def colour(values: np.ndarray, colour_map: str) -> np.ndarray:
 
 def class_sheet(
     title: str,
-    backdrop: Backdrop | None,
-    boxes: np.ndarray,
+    canvas: Canvas,
     attention: np.ndarray,
     contributions: np.ndarray,
     top: np.ndarray,
     top_tiles: Sequence[Image.Image],
 ) -> Image.Image:
     """The slide, one class's attention and its signed contributions, above the most attended tiles."""
-    canvas = Canvas(backdrop, boxes)
     relative = attention * len(attention)
     # A lone extreme tile would leave every other one dark, so the scales end at the 99.5th percentile.
     most, reach = (max(np.quantile(abs(v), 0.995, method="higher"), 1e-12) for v in (relative, contributions))
@@ -92,8 +96,8 @@ def class_sheet(
             sheet.paste(Image.fromarray(ramp), (left, height + 98))
             draw.text((left, height + 114), scale[1], _INK, _font(16))
             draw.text((left + width, height + 114), scale[2], _INK, _font(16), anchor="ra")
-        elif backdrop and backdrop.mpp:
-            _scale_bar(draw, left, height + 98, canvas.scale / backdrop.mpp, width)
+        elif canvas.mpp:
+            _scale_bar(draw, left, height + 98, canvas.scale / canvas.mpp, width)
     for rank, (tile, picture) in enumerate(zip(top, top_tiles, strict=False)):
         left = _MARGIN + rank * cell
         sheet.paste(picture.resize((cell - 6, cell - 6)), (left, height + 148))
