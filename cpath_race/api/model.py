@@ -209,7 +209,7 @@ def _holds(store: FeatureStore | None, source: Source) -> bool:
     if store is None or source.id not in store:
         return False
     facts = store.facts(source.id)
-    if source.path is None or facts["digest"] is None:
+    if source.path is None or facts["digest"] is None or store.recipe.imported_from:
         return True
     if source.mpp is None and facts.get("mpp_source") == "given":
         source = source._replace(mpp=facts["mpp"])

@@ -113,5 +113,5 @@ def test_the_real_files(data):
     )
     assert (chest.box, leg.box, scan.box) == ((0, 0, 1841, 1955), (0, 0, 1760, 1760), (0, 0, 256, 1024))
     assert chest.pixels[30:45, 29:35].mean() > chest.pixels[22:36, 14:22].mean() + 0.2  # spine, lung
-    assert leg.pixels[10:50, 29:35].mean() > leg.pixels[10:50, :6].mean() + 0.2
+    assert leg.pixels[10:50, 29:35].mean() > leg.pixels[10:50, 18:21].mean() + 0.2  # bone, air
     assert scan.pixels[10:50, 26:38].mean() > 5 * scan.pixels[:, :4].mean()

@@ -1,0 +1,87 @@
+# Does a model of a disease take sex as a shortcut? After the photoacoustic study of peripheral artery disease (PAD).
+# Check it with `cpath-race run photoacoustic.yaml --out results --dry-run`. Paths start at this file's folder.
+# Nothing below depends on the modality: for slides, remove `modality`, `options` and both `finetune` keys.
+version: 1
+title: Does a model of peripheral artery disease lean on sex?
+attribute: sex
+
+cohorts:
+  patients:
+    # A row for each scan, with the columns image, patient, sex and diagnosis.
+    table: cohort.csv
+    modality: array  # NumPy, TIFF or HDF5; the paper's have three channels, at 760, 800 and 850 nm
+    options: {}
+    # options:
+    #   dataset: recons/Reference Backprojection/0[0]  # an HDF5 dataset, here the first frame of one of PATATO's
+    #   value_range: [0, 5000]  # one scale for every scan, where amplitude matters; otherwise each has its own
+    # The paper's pools of 86, 21 and 40 patients. A `split` column in the table takes their place.
+    split: {by: [sex, diagnosis], val: 0.14, test: 0.27}
+  # Another cohort, on which the model of sex is scored unchanged. It needs image, patient, sex and body_site.
+  # volunteers:
+  #   table: volunteers.csv
+  #   modality: array
+
+encoders:
+  timm:tf_efficientnetv2_b0.in1k: {tile_size: 224}
+
+models:
+  disease:
+    label: diagnosis
+    # Each seed is a member of an ensemble. The paper's optimiser is in a supplement: these values are ours.
+    training: &training
+      seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+      epochs: 50
+      batch_size: 16
+      learning_rate: 0.0001
+    # As it stands, the study fine-tunes about 450 networks, which needs a GPU. On a CPU, remove both `finetune`
+    # keys: the encoder is then frozen, and only heads are trained.
+    finetune: &finetune
+      keep: loss  # the epoch with the best validation loss
+      flip: horizontal
+  sex:
+    training: *training
+    finetune: *finetune
+
+analyses:
+  # Both ensembles, trained on the whole training pool. `transfer` gives both again at a ratio of exactly 1.
+  performance:
+    - models: disease
+    - models: sex
+      # outside: volunteers
+      # by: body_site
+
+  # Train at each prevalence ratio (diseased men over diseased women) and test at each.
+  prevalence_shift:
+    model: disease
+    positive: &positive PAD  # the diseased class of the model's label
+    groups: &groups [male, female]  # above a ratio of 1, the first has more of the disease
+    ratios: [1, 2, 5, inf]
+    # size: 30  # patients of each sex in a training sample; by default the most that every ratio can have
+    # The dermoscopy paper's reversal of an odds ratio is another grid:
+    # scale: odds
+    # ratios: [0, 0.25, 0.5, 1, 2, 4, inf]
+    # test_on: another_cohort
+
+  # The share of disease that is missed in women, less that in men.
+  underdiagnosis:
+    model: disease
+    positive: *positive
+    groups: *groups
+    ratios: [1, 2, 5, inf]
+    repeats: 10  # fresh ensembles at each ratio
+    threshold: 0.5
+
+  # Freeze each task's network and retrain its last layer for the other, beside the untuned encoder.
+  transfer:
+    model: disease
+    positive: *positive
+    groups: *groups
+
+  # Distances between the sexes, and between diseased and healthy, on two principal components.
+  representation:
+    model: disease
+    positive: *positive
+    groups: *groups
+    ratios: [1, inf]
+    per_cell: 7  # held-out patients of each sex and class in a draw
+    draws: 1000

@@ -1,0 +1,157 @@
+"""The analyses of prevalence, on bags of many tiles and on fine-tuned images."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from cpath_race.errors import InputError
+from cpath_race.studies.loading import load_study
+from cpath_race.studies.presets import find_preset
+from tests.builders import store_of
+from tests.image_builders import image_cohort
+from tests.studies.builders import QUICK, one, run_file, write_study
+
+SAMPLES = {"positive": "ill", "groups": ["A", "B"], "size": 24}
+ANALYSES = {
+    "prevalence_shift": SAMPLES | {"ratios": [1, "inf"]},
+    "underdiagnosis": SAMPLES | {"ratios": [1, "inf"], "repeats": 2},
+    "transfer": SAMPLES,
+    "representation": SAMPLES | {"draws": 50},
+}
+
+
+def cohort_table(patients):
+    number = np.arange(patients)
+    table = pd.DataFrame({"slide": [f"S{n:03d}" for n in number], "patient": [f"P{n:03d}" for n in number]})
+    table = table.assign(
+        group=np.where(number % 2, "B", "A"), disease=np.where(number // 2 % 2, "ill", "well")
+    )
+    return table.assign(split=np.where(number < patients // 2, "train", "test"))
+
+
+def slide_study(folder, analyses, group_signal=2.0, table=None):
+    """Bags of six tiles, in which disease shifts some features a little and the group others a lot."""
+    table = cohort_table(240) if table is None else table
+    features = np.random.default_rng(0).standard_normal((len(table), 6, 12))
+    features[table["disease"] == "ill", :, :3] += 0.6
+    features[table["group"] == "A", :, 3:8] += group_signal
+    store = store_of(folder / "store", dict(zip(table["slide"], features, strict=True)))
+    model = {"label": "disease", "training": QUICK | {"seeds": [0, 1], "epochs": 3, "learning_rate": 0.001}}
+    return write_study(folder, table, store, analyses, model)
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    return run_file(slide_study(tmp_path_factory.mktemp("planted"), ANALYSES)).results
+
+
+def test_a_skewed_model_fails_on_balanced_data_and_a_balanced_one_holds(planted):
+    drop = one(planted, metric="auc_drop", train_ratio="∞")
+    assert (drop["verdict"], drop["estimate"] > 0.2) == ("detected", True)
+    balanced = planted.query("analysis == 'prevalence_shift' and metric == 'auc' and train_ratio == '1'")
+    assert balanced["estimate"].min() > 0.8
+    assert one(planted, metric="auc_drop", train_ratio="1")["verdict"] != "detected"
+    assert planted.query("condition == 'train at ∞'")["estimate"].tolist() == [24, 0, 0, 24]
+
+
+def test_disease_is_missed_in_the_group_that_lacked_it(planted):
+    skewed, balanced = (one(planted, metric="missed_gap", train_ratio=name) for name in "∞1")
+    assert (skewed["group"], skewed["verdict"], skewed["estimate"] > 0.7) == ("B", "detected", True)
+    assert abs(balanced["estimate"]) < 0.3
+    assert planted.query("metric == 'missed_gap_run'").groupby("train_ratio").size().tolist() == [2, 2]
+
+
+def test_each_task_transfers_and_has_its_baseline(planted):
+    aucs = planted.query("analysis == 'transfer' and metric == 'auc'")
+    assert len(aucs) == 6
+    assert (aucs["verdict"] == "detected").all()
+    assert one(aucs, label="group", condition="transferred")["source"] == "disease"
+
+
+def test_skewed_training_organises_features_by_group(planted):
+    skewed, balanced = (
+        one(planted, metric="wasserstein_relative", by="group", train_ratio=name) for name in "∞1"
+    )
+    assert skewed["estimate"] > balanced["estimate"]
+    assert one(planted, metric="wasserstein_test", by="group", train_ratio="∞")["verdict"] == "detected"
+
+
+def test_nothing_is_found_where_the_group_cannot_be_seen(tmp_path):
+    results = run_file(slide_study(tmp_path, ANALYSES, group_signal=0)).results
+    about_group = results.query(
+        "metric in ('auc_drop', 'missed_gap') or by == 'group' or (label == 'group' and metric == 'auc')"
+    )
+    assert about_group["verdict"].dropna().tolist() == ["inconclusive"] * 9
+
+
+def test_an_odds_ratio_is_reversed_on_the_same_sampler(tmp_path):
+    analysis = {"prevalence_shift": SAMPLES | {"scale": "odds", "ratios": [0, 0.25, 4, "inf"]}}
+    results = run_file(slide_study(tmp_path, analysis)).results
+    assert results.query("condition == 'train at 4'")["estimate"].tolist() == [16, 8, 8, 16]
+    assert one(results, metric="auc", train_ratio="∞", test_ratio="0")["estimate"] < 0.5
+    assert one(results, metric="auc_drop", train_ratio="4", test_ratio="0.25")["verdict"] == "detected"
+
+
+@pytest.mark.parametrize(
+    ("analysis", "options", "message"),
+    [
+        ("prevalence_shift", {"size": 36}, "ratio ∞.*needs 36 patients with group A, disease ill.* have 30"),
+        ("representation", {"per_cell": 31}, "needs 31 patients with group A, disease ill.*per_cell"),
+        ("transfer", {"positive": "il"}, "Did you mean 'ill'"),
+        ("underdiagnosis", {"groups": ["A", "A"]}, "two groups"),
+        ("underdiagnosis", {"ratios": [-1]}, "ratios"),
+    ],
+)
+def test_what_the_cohort_cannot_supply_is_refused_before_any_work(tmp_path, analysis, options, message):
+    with pytest.raises(InputError, match=message):
+        load_study(slide_study(tmp_path, {analysis: SAMPLES | options}), tmp_path / "out")
+
+
+def test_an_empty_cell_is_named_though_no_size_was_asked(tmp_path):
+    table = cohort_table(240).query("not (group == 'B' and disease == 'ill' and split == 'train')")
+    with pytest.raises(InputError, match=r"ratio 1.*group B, disease ill, and the training slides have 0"):
+        load_study(
+            slide_study(
+                tmp_path, {"prevalence_shift": {"positive": "ill", "groups": ["A", "B"]}}, table=table
+            ),
+            tmp_path / "out",
+        )
+
+
+def test_members_are_fine_tuned_on_their_own_samples(tmp_path, tiny):
+    table = pd.read_csv(image_cohort(tmp_path, patients=64))
+    number = np.arange(64)
+    table = table.assign(
+        disease=table["group"].map({"A": "well", "B": "ill"}),
+        group=np.where(number // 2 % 2, "B", "A"),
+        split=np.select([number < 40, number < 48], ["train", "val"], "test"),
+    )
+    table.to_csv(tmp_path / "cohort.csv", index=False)
+    study = {
+        "attribute": "group",
+        "cohorts": {"all": {"table": "cohort.csv", "modality": "radiograph"}},
+        "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": 32}},
+        "models": {"main": {"label": "disease", "training": QUICK, "finetune": {"keep": "last"}}},
+        "analyses": {"transfer": {"positive": "ill", "size": 16}},
+    }
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(study))
+    results = run_file(tmp_path / "study.yaml").results
+    assert one(results, metric="auc", label="disease", condition="trained for it")["estimate"] > 0.9
+    splits = [pd.read_csv(path) for path in tmp_path.glob("out/steps/network-*/encoder/split.csv")]
+    assert [split["split"].value_counts().to_dict() for split in splits] == [{"train": 32, "val": 8}] * 2
+
+
+def test_the_preset_fits_a_cohort_of_the_papers_size(tmp_path):
+    table = cohort_table(147).drop(columns="split")
+    table.assign(
+        sex=table["group"].map({"A": "male", "B": "female"}), diagnosis=table["disease"].replace("ill", "PAD")
+    ).to_csv(tmp_path / "cohort.csv", index=False)
+    (tmp_path / "study.yaml").write_bytes(find_preset("photoacoustic").read_bytes())
+    study = load_study(tmp_path / "study.yaml", tmp_path / "out")
+    assert study.cohort("patients").table["split"].value_counts().to_dict() == {
+        "train": 87,
+        "test": 40,
+        "val": 20,
+    }
+    assert len(study.models["disease"].training.seeds) == study.analyses["underdiagnosis"].repeats == 10
