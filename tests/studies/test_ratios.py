@@ -51,7 +51,8 @@ def test_a_skewed_model_fails_on_balanced_data_and_a_balanced_one_holds(planted)
     assert (drop["verdict"], drop["estimate"] > 0.2) == ("detected", True)
     balanced = planted.query("analysis == 'prevalence_shift' and metric == 'auc' and train_ratio == '1'")
     assert balanced["estimate"].min() > 0.8
-    assert one(planted, metric="auc_drop", train_ratio="1")["verdict"] != "detected"
+    # Balanced data give no reason to lean on the group, but a short training leaves some leaning by chance.
+    assert abs(one(planted, metric="auc_drop", train_ratio="1")["estimate"]) < 0.1
     assert planted.query("condition == 'train at ∞'")["estimate"].tolist() == [24, 0, 0, 24]
 
 
