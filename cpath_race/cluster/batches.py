@@ -37,7 +37,7 @@ def spread(workers: "Dispatcher", work: Work, items: Mapping[str, Any], most: in
                 left.remove(key)
                 yield Done(key, result)
 
-    while left:
+    while left or workers.busy:
         while fresh and workers.idle:
             size = min(ceil(len(fresh) / (2 * workers.count - 1)), most)
             send([fresh.popleft() for _ in range(size)])

@@ -55,11 +55,15 @@ class Dispatcher:
     def idle(self) -> int:
         return max(self.count - len(self._running) - len(self._waiting), 0)
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
     def submit(self, key: Hashable, call: Callable[[], Any], attempts: int = ATTEMPTS) -> None:
         self._waiting.append(_Call(key, cloudpickle.dumps(call), attempts))
 
     def finished(self) -> Iterator[Done]:
-        while self._waiting or self._running:
+        while self.busy:
             yield from self.step()[1]
 
     def step(self) -> tuple[list[Any], list[Done]]:

@@ -24,7 +24,7 @@ class SlurmSettings(BaseModel):
     """The network that the nodes share. It has no default: listening there is the user's choice."""
     jobs: int = Field(ge=1, le=1000)
     cores: int = Field(ge=1)
-    memory: str
+    memory: str = Field(pattern=r"^[\d.]+ ?[MGT]i?B?$")
     walltime: str
     gpu: bool = True
     partition: str | None = None
@@ -80,7 +80,8 @@ def read_settings(path: Path) -> SlurmSettings:
         if problem["type"] == "extra_forbidden":
             hint = suggestion(name, SlurmSettings.model_fields)
             raise InputError(f"The Slurm file {path} has no setting {name!r}. {hint}") from None
-        raise InputError(f"The Slurm file {path}, setting {name!r}: {problem['msg']}.") from None
+        cause = "Give a size with its unit, such as 48GB" if name == "memory" else problem["msg"]
+        raise InputError(f"The Slurm file {path}, setting {name!r}: {cause}.") from None
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 import os
 import signal
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 
 import psutil
 import pytest
 
-from cpath_race.cluster import WorkerLostError, open_cluster, open_workers, spread
+from cpath_race.cluster import WorkerLostError, open_cluster, open_workers, resident, spread
 from cpath_race.cluster.local import visible_gpus
 from cpath_race.errors import InputError
 
@@ -86,3 +89,34 @@ def test_only_the_item_that_kills_workers_is_given_up(cluster):
 def test_a_missing_scheduler_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="does not exist"), open_workers(tmp_path / "dask.json"):
         pass
+
+
+def test_a_worker_opens_what_is_costly_once(cluster, tmp_path):
+    @contextmanager
+    def load():
+        with (tmp_path / str(os.getpid())).open("a") as file:
+            file.write("loaded ")
+        yield os.getpid()
+
+    for key in range(6):
+        cluster.submit(key, lambda: resident("model", load))
+    assert {str(done.result) for done in cluster.finished()} == {path.name for path in tmp_path.iterdir()}
+    assert {path.read_text() for path in tmp_path.iterdir()} == {"loaded "}
+
+
+def test_a_script_needs_no_guard_and_its_workers_die_with_it(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os\n"
+        "from cpath_race.cluster import open_workers\n"
+        "print('started', flush=True)\n"
+        "with open_workers(gpus=2) as workers:\n"
+        "    workers.submit('sum', lambda: 1 + 1)\n"
+        "    print(next(workers.finished()).result, flush=True)\n"
+        "    os.kill(os.getpid(), 9)\n"
+    )
+    # The pipe stays open for as long as any worker lives.
+    done = subprocess.run(
+        [sys.executable, script], stdout=subprocess.PIPE, text=True, timeout=120, check=False
+    )
+    assert done.stdout.split() == ["started", "2"]

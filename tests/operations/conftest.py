@@ -1,0 +1,1 @@
+from tests.batches import batch as batch
