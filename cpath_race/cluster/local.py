@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from threading import Thread
 from typing import Self
 
 from distributed import LocalCluster, Nanny, Security
@@ -70,7 +71,8 @@ def _start(gpu: str, address: str, security: Security) -> subprocess.Popen[bytes
     process = subprocess.Popen(
         [sys.executable, "-c", _START.format([str(path) for path in sys.path])],
         stdin=subprocess.PIPE,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu},
+        # multiprocessing warns of the semaphores that it frees after the group is ended.
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu, "PYTHONWARNINGS": "ignore:resource_tracker"},
         process_group=0,  # Ctrl-C is for the parent, and ``serve`` ends the whole group
     )
     assert process.stdin
@@ -84,10 +86,15 @@ def serve() -> None:
     address, security = pickle.load(sys.stdin.buffer)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
+    def end_all() -> None:
+        os.killpg(0, signal.SIGTERM)
+
+    def watch_the_parent() -> None:
+        sys.stdin.buffer.read()
+        end_all()
+
     async def run() -> None:
-        over = asyncio.Event()
-        asyncio.get_running_loop().add_reader(sys.stdin, over.set)
-        nanny = await Nanny(
+        async with Nanny(
             address,
             host=LOOPBACK,
             security=security,
@@ -97,14 +104,13 @@ def serve() -> None:
             dashboard_address=NO_DASHBOARD,
             silence_logs=logging.CRITICAL,
             death_timeout=120,
-        )
-        endings = [asyncio.create_task(over.wait()), asyncio.create_task(nanny.finished())]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        with suppress(Exception):
-            await nanny.close(timeout=2)
+        ) as nanny:
+            await nanny.finished()
 
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    Thread(target=watch_the_parent, daemon=True).start()
     try:
         asyncio.run(run())
     except Exception:
         logging.exception("A worker could not start.")
-    os.killpg(0, signal.SIGKILL)
+    end_all()
