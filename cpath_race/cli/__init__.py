@@ -1,5 +1,6 @@
 """The ``cpath-race`` command. Commands import what they need when they run, so ``--help`` is instant."""
 
+import io
 import logging
 import pkgutil
 import signal
@@ -64,6 +65,8 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = _Stderr()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
