@@ -10,22 +10,19 @@ import pandas as pd
 from cpath_race.api.arguments import with_scale
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Columns, Inputs, Source, gather
-from cpath_race.cohorts.files import source_digest
 from cpath_race.cohorts.tables import TABLES
 from cpath_race.errors import InputError, SlideError, listing
 from cpath_race.explain.attention import Attention, attend
 from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
-from cpath_race.inference.encoding import encode_slides
-from cpath_race.inference.jobs import Job, Target
-from cpath_race.inference.scoring import score_slides, score_tiles
+from cpath_race.inference.jobs import Target
+from cpath_race.inference.scoring import score_tiles
+from cpath_race.inference.supply import Supply
 from cpath_race.inference.targets import endings_for, target_for
 from cpath_race.models.classifier import Classifier, load_classifier
 from cpath_race.models.devices import choose_device
 from cpath_race.models.end_to_end import EndToEnd
 from cpath_race.models.loading import EncoderLike
 from cpath_race.models.tuned import tuned_folder
-from cpath_race.progress import log, progress
-from cpath_race.slides.readers import Readers
 from cpath_race.stats.predictions import prediction_table
 from cpath_race.training.bags import bag_table
 from cpath_race.training.seen import marked, tuning_split
@@ -74,34 +71,20 @@ class Model:
     def _predict(
         self, known: pd.DataFrame, sources: Sequence[Source], store: FeatureStore | None
     ) -> pd.DataFrame:
-        scores, failed = {}, dict[str, str]()
-        held = [source.id for source in sources if _holds(store, source)]
+        supply = Supply(store, lambda: self._target, failed={})
         if column := self._classifier.card.training.get("bag"):
             bag_table(known, column)  # refuses before any work
-            features = {}
-            if store is not None and held:
-                features = dict(
-                    zip(held, np.split(store.stacked(held), store.lengths(held).cumsum()[:-1]), strict=True)
-                )
-            for _, bag in self._bags(
-                [source for source in sources if source.id not in features], store, failed
-            ):
-                features[bag.id] = bag.features
+            features, scores = supply.features(sources), {}
             known, members = bag_table(known[known["slide"].isin(features.keys())], column)
             for id, images in members.items():
                 rows = np.concatenate([features[image] for image in images])
                 scores[id] = score_tiles(self._classifier, rows).probabilities
         else:
-            if store is not None:
-                scores = dict(zip(held, score_slides(self._classifier, store, held), strict=True))
-            for _, bag in self._bags(
-                [source for source in sources if source.id not in scores], store, failed
-            ):
-                scores[bag.id] = score_tiles(self._classifier, bag.features).probabilities
+            scores = supply.scores(self._classifier, sources)
             known = known[known["slide"].isin(scores.keys())]
         probabilities = np.array([scores[id] for id in known["slide"]]).reshape(-1, len(self.classes))
         table = prediction_table(known, probabilities, self.classes)
-        table.attrs["failed"] = failed
+        table.attrs["failed"] = supply.failed
         return table
 
     def attention(
@@ -130,7 +113,7 @@ class Model:
         self._check_tiled()
         stored = self._open(store)
         _, sources = self._gather(inputs, stored, columns, slide_mpp)
-        for source, bag in self._bags(sources, stored, failed):
+        for source, bag in Supply(stored, lambda: self._target, failed).bags(sources):
             yield attend(self._classifier, bag, source.path)
 
     @cached_property
@@ -169,54 +152,6 @@ class Model:
             inputs = list(store or ())
         known, sources = gather(inputs, columns, endings_for(self.recipe.modality), store or ())
         return known, with_scale(sources, slide_mpp)
-
-    def _bags(
-        self, sources: Sequence[Source], store: FeatureStore | None, failed: dict[str, str]
-    ) -> Iterator[tuple[Source, Bag]]:
-        """Each slide's bag, from the store or else from its file. The others go into ``failed``."""
-
-        def fail(id: str, reason: str) -> None:
-            log.warning("%s: %s", id, reason)
-            failed[id] = reason
-
-        digests, empty = {}, {} if store is None else store.empty
-        for source in sources:
-            if store is not None and _holds(store, source):
-                yield source, store[source.id]
-            elif source.id in empty and source.path is None:
-                fail(source.id, empty[source.id])
-            else:
-                try:
-                    digests[source] = source_digest(source)
-                except SlideError as error:
-                    fail(source.id, str(error))
-        if not digests:
-            return
-        jobs = [Job(source, digest, [self._target]) for source, digest in digests.items()]
-        with Readers() as readers, progress("Encoding", len(jobs)) as advance:
-            for job, encoded in zip(jobs, encode_slides(jobs, readers), strict=True):
-                advance(1)
-                if encoded.error:
-                    fail(encoded.id, encoded.error)
-                elif len((entry := encoded.entries[self._target]).bag):
-                    yield job.source, entry.bag
-                else:
-                    fail(encoded.id, (entry.facts or {})["note"])
-
-
-def _holds(store: FeatureStore | None, source: Source) -> bool:
-    """Whether the store has this very slide, and not another file of the same name."""
-    if store is None or source.id not in store:
-        return False
-    facts = store.facts(source.id)
-    if source.path is None or facts["digest"] is None or store.recipe.imported_from:
-        return True
-    if source.mpp is None and facts.get("mpp_source") == "given":
-        source = source._replace(mpp=facts["mpp"])
-    try:
-        return facts["digest"] == source_digest(source)
-    except SlideError:
-        return True
 
 
 def load_model(

@@ -14,7 +14,7 @@ from cpath_race.api.results import check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
 from cpath_race.cohorts import Columns, Table, read_cohort, write_table
 from cpath_race.errors import InputError, counted, listing
-from cpath_race.features import StoreLike, open_store
+from cpath_race.features import FeatureStore, StoreLike, open_store
 from cpath_race.models.classifier import Card
 from cpath_race.models.loading import EncoderLike, encoder_name
 from cpath_race.models.tuned import tuned_folder
@@ -53,7 +53,11 @@ def train(
     one bag. ``uncertain`` and ``blank`` say what labels of -1 and empty cells mean.
     """
     chosen = validated(Settings, seeds=None if seed is None else several(seed), **settings)
-    features = open_store(store, None if encoder is None else encoder_name(encoder))
+    own = encoder if isinstance(encoder, nn.Module) else None
+    settled = own is not None and isinstance(
+        store, FeatureStore
+    )  # a module's tuned features have another name
+    features = open_store(store, None if encoder is None or settled else encoder_name(encoder))
     table = read_cohort(cohort, Columns(slide_column, id_column, patient_column))
     task = make_task(table, features, label, _saved_split(keep_split), uncertain, blank)
     task = task.bagged(bag) if bag else task
@@ -79,7 +83,7 @@ def train(
         if (held_out.table["split"] == split).any():
             scored = {split: held_out.side(split).predict(classifier, task.classes)} | scored
 
-    model = Model(classifier, encoder if isinstance(encoder, nn.Module) else None)
+    model = Model(classifier, own)
     if folder:
         classifier.save(folder)
         write_table(task.table.filter(["slide", "patient", "split", "fold"]), folder / SPLIT)

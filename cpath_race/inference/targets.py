@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Source
 from cpath_race.cohorts.files import SLIDES
@@ -13,6 +15,7 @@ from cpath_race.inference.jobs import Target
 from cpath_race.inference.runner import Runner
 from cpath_race.models.channels import ChannelGroups
 from cpath_race.models.devices import choose_device, choose_precision
+from cpath_race.models.encoder import Encoder
 from cpath_race.models.loading import EncoderLike, find_tuned, load_encoder
 from cpath_race.models.tuned import read_card
 from cpath_race.slides.images.modalities import MODALITIES, check_modality, checked_options
@@ -57,6 +60,7 @@ def make_target(
         loaded = ChannelGroups(loaded, 1)
     spec = loaded.spec
     tile_size = tile_size or (spec.tile_size if whole else spec.input_size or spec.tile_size)
+    _check_fits(loaded, tile_size)
     recipe = Recipe(
         encoder=loaded.name,
         width=loaded.width,
@@ -113,6 +117,18 @@ def options_for(
         paths = [source.path for source in sources if source.path]
         chosen["channels"] = usual_channels(paths, chosen.get("dataset")) or 3
     return chosen
+
+
+def _check_fits(encoder: Encoder, tile_size: int) -> None:
+    """Networks that do not pad, such as Inception, run out of pixels in a small tile."""
+    if encoder.spec.architecture and not encoder.spec.input_size and tile_size < 128:
+        try:
+            with torch.no_grad():
+                encoder(encoder.mean.new_zeros(1, len(encoder.mean), tile_size, tile_size))
+        except RuntimeError:
+            raise InputError(
+                f"{encoder.name} cannot take tiles of {tile_size} px. Raise --tile-size."
+            ) from None
 
 
 def check_range(flag: str, value: float | None, limits: tuple[float, float]) -> None:

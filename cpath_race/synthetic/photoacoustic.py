@@ -19,7 +19,7 @@ def limb_section(
     random: np.random.Generator, thick_fat: bool, diseased: bool, site: str = "calf", side: int = 64
 ) -> np.ndarray:
     """float32 [3, side, side], in arbitrary units, with the negative values that a reconstruction has."""
-    y, x = np.mgrid[0 : 1 : side * 1j, 0 : 1 : side * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[0 : 1 : side * 1j, 0 : 1 : side * 1j]
     depth = y - random.uniform(0.1, 0.16) - random.uniform(0.1, 0.4) * (x - random.uniform(0.4, 0.6)) ** 2
     fat = max(random.normal(0.1 + 0.13 * thick_fat * SITES[site], 0.03), 0.03)
     oxygenation = np.clip(random.normal(0.5 if diseased else 0.72, 0.09), 0.05, 0.98)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from cpath_race.errors import StoppedError
 from cpath_race.features import Recipe
 from cpath_race.models.abmil import ABMIL
 from cpath_race.models.classifier import Card, Classifier
@@ -88,7 +89,12 @@ def fit_from_pixels(
             labels, class_weights(labels)
         )
         batches = PixelBags(lesson.images, bags, device, tuning)
-        losses = train_members([network], [objective], batches, settings, device, checkpoints)
+        try:
+            losses = train_members([network], [objective], batches, settings, device, checkpoints)
+        except torch.OutOfMemoryError:
+            raise StoppedError(
+                f"{settings.batch_size} slides a step do not fit on {device}. Lower --batch-size or --tile-size."
+            ) from None
 
     best = checkpoints.best_epoch
     record = settings.model_dump(exclude={"seeds", "tile_share", "standardise"}) | tuning.model_dump()

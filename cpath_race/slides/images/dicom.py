@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom import pixels, uid
+from pydicom import encaps, pixels, uid
 
 from cpath_race.errors import SlideError
+from cpath_race.slides.images.formats import jpeg_header
 from cpath_race.slides.images.tile import check_size
 
 _CODECS = {
@@ -25,11 +26,11 @@ def read_dicom(path: Path) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):  # pydicom's would quote the file's own text
             dataset = pydicom.dcmread(path, force=True)
-            _check(dataset)
             if "TransferSyntaxUID" not in dataset.file_meta:
                 implicit = dataset.original_encoding[0]
                 syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
                 dataset.file_meta.TransferSyntaxUID = syntax
+            _check(dataset)
             stored = dataset.pixel_array
             if dataset.PhotometricInterpretation == "PALETTE COLOR":
                 return pixels.apply_color_lut(stored, dataset)[..., :3]
@@ -56,6 +57,13 @@ def _check(dataset: pydicom.Dataset) -> None:
         raise SlideError(
             f"This DICOM file holds {frames:,} frames, not one image. Export the frame that you mean."
         )
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes):
+        stream = encaps.get_frame(dataset.PixelData, 0, number_of_frames=1)  # it claims a size of its own
+        if stream.startswith(b"\xff\xd8"):
+            check_size(*jpeg_header(stream)[1])
+        elif (at := stream.find(b"\xff\x4f\xff\x51")) >= 0:
+            check_size(int.from_bytes(stream[at + 8 : at + 12]), int.from_bytes(stream[at + 12 : at + 16]))
 
 
 def _shown(stored: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:

@@ -15,6 +15,7 @@ _SIGNATURES = {
     b"\x93NUMPY": "NumPy",
     b"PK\x03\x04": "npz",
 }
+_FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}  # the 0xF7 is JPEG-LS's
 PICTURES = ("JPEG", "PNG", "TIFF", "BMP", "WebP", "DICOM")
 ARRAYS = ("NumPy", "npz", "TIFF", "HDF5")
 
@@ -40,3 +41,16 @@ def file_format(path: Path, accepted: tuple[str, ...]) -> str:
     raise SlideError(
         f"It is not in a format that this modality reads ({', '.join(accepted)}), or it is damaged."
     )
+
+
+def jpeg_header(data: bytes) -> tuple[int, tuple[int, int]]:
+    """A JPEG's bits a sample, width and height. Pillow opens none that has more than 8 bits."""
+    at = 2
+    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
+        if (marker := data[at + 1]) in _FRAME_MARKERS:
+            return data[at + 4], (
+                int.from_bytes(data[at + 7 : at + 9]),
+                int.from_bytes(data[at + 5 : at + 7]),
+            )
+        at += 1 if marker in (0, 0xFF) else 2 + int.from_bytes(data[at + 2 : at + 4])
+    raise ValueError("it has no frame header")

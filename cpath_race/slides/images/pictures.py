@@ -9,7 +9,7 @@ import simplejpeg
 from PIL import ExifTags, Image
 
 from cpath_race.errors import SlideError
-from cpath_race.slides.images.formats import PICTURES, file_format
+from cpath_race.slides.images.formats import PICTURES, file_format, jpeg_header
 from cpath_race.slides.images.tile import MAX_PIXELS, check_size, too_large
 
 # For each EXIF orientation: whether to swap the axes, then the steps down and across.
@@ -22,7 +22,6 @@ _UPRIGHT = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 class Picture(NamedTuple):
@@ -54,7 +53,7 @@ def read_picture(path: Path, detail: int, background: str) -> Picture:
 
 def _jpeg(path: Path, detail: int) -> Picture:
     data = path.read_bytes()
-    bits, size = _frame_header(data)
+    bits, size = jpeg_header(data)
     check_size(*size)
     if bits > 8:
         import imagecodecs
@@ -79,19 +78,6 @@ def _strictly(data: bytes, mode: str, detail: int) -> np.ndarray | None:
             raise
         return None
     return values[..., 0] if mode == "L" else values
-
-
-def _frame_header(data: bytes) -> tuple[int, tuple[int, int]]:
-    """A JPEG's bits a sample, width and height. Pillow opens none that has more than 8 bits."""
-    at = 2
-    while 0 <= (at := data.find(b"\xff", at)) < len(data) - 9:
-        if (marker := data[at + 1]) in _FRAME_MARKERS:
-            return data[at + 4], (
-                int.from_bytes(data[at + 7 : at + 9]),
-                int.from_bytes(data[at + 5 : at + 7]),
-            )
-        at += 1 if marker in (0, 0xFF) else 2 + int.from_bytes(data[at + 2 : at + 4])
-    raise ValueError("it has no frame header")
 
 
 def _other(path: Path, background: str) -> Picture:

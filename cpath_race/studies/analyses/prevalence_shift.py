@@ -9,7 +9,8 @@ from cpath_race.audits.shift import shift_rows
 from cpath_race.reports.shift import shift_blocks, shift_findings
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Outcome
-from cpath_race.studies.ratios import PAPERS_RATIOS, AtRatios, Ratio, ensemble_scores
+from cpath_race.studies.ratios import USUAL_RATIOS, AtRatios, Ratio
+from cpath_race.studies.samples import ensemble_scores
 from cpath_race.studies.schema import CohortName, Several
 from cpath_race.studies.study import Study
 
@@ -24,7 +25,7 @@ _LIMIT = "Intervals on prevalence shift are for these ensembles. Other training 
 class PrevalenceShift(AtRatios):
     title = "When prevalence shifts"
 
-    ratios: Several[Ratio] = Field(PAPERS_RATIOS, min_length=1)
+    ratios: Several[Ratio] = Field(USUAL_RATIOS, min_length=1)
     test_on: CohortName | None = None
     """Another cohort to test on, in place of the model's own held-out patients."""
 

@@ -14,7 +14,8 @@ from cpath_race.stats.comparison import judge
 from cpath_race.stats.metrics import auc
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Outcome
-from cpath_race.studies.ratios import AtRatios, Ratio, Sampler
+from cpath_race.studies.ratios import AtRatios, Ratio
+from cpath_race.studies.samples import Sampler
 from cpath_race.studies.schema import Several
 from cpath_race.studies.study import Study
 

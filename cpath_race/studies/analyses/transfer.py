@@ -10,7 +10,8 @@ from cpath_race.inference.pooling import mean_features
 from cpath_race.reports.transfer import transfer_blocks, transfer_findings
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Outcome
-from cpath_race.studies.ratios import AtRatios, Member, ensemble_scores
+from cpath_race.studies.ratios import AtRatios
+from cpath_race.studies.samples import Member, ensemble_scores
 from cpath_race.studies.study import Study
 from cpath_race.training.task import Task
 

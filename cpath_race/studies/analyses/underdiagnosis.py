@@ -11,7 +11,8 @@ from cpath_race.errors import counted
 from cpath_race.reports.underdiagnosis import underdiagnosis_blocks, underdiagnosis_findings
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Outcome
-from cpath_race.studies.ratios import PAPERS_RATIOS, AtRatios, Ratio, ensemble_scores
+from cpath_race.studies.ratios import USUAL_RATIOS, AtRatios, Ratio
+from cpath_race.studies.samples import ensemble_scores
 from cpath_race.studies.schema import Several
 from cpath_race.studies.study import Study
 
@@ -19,7 +20,7 @@ from cpath_race.studies.study import Study
 class Underdiagnosis(AtRatios):
     title = "Whose disease is missed"
 
-    ratios: Several[Ratio] = Field(PAPERS_RATIOS, min_length=1)
+    ratios: Several[Ratio] = Field(USUAL_RATIOS, min_length=1)
     repeats: int = Field(10, ge=1, le=1000)
     """Fresh ensembles at each ratio."""
     threshold: float = Field(0.5, gt=0, lt=1)

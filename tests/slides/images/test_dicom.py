@@ -11,6 +11,7 @@ from tests.image_builders import dicom_file, scene
 
 SCENE = scene(64, 64)
 STORED = np.rint(SCENE * 4095).astype(np.uint16)
+HUGE_STREAM = b"\xff\xd8\xff\xc3\x00\x0b\x10\xea\x60\xea\x60\x01\x01\x11\x00\xff\xd9"
 
 
 def shown(path):
@@ -96,6 +97,7 @@ def test_a_colour_dicom_is_a_photo(tmp_path):
     ("tags", "cause"),
     [
         ({"Rows": 60_000, "Columns": 60_000}, "claims 60,000 × 60,000"),
+        ({"encoded": HUGE_STREAM, "syntax": uid.JPEGLosslessSV1}, "claims 60,000 × 60,000"),
         ({"NumberOfFrames": 30}, "30 frames"),
         ({"SOPClassUID": uid.VLWholeSlideMicroscopyImageStorage}, "--modality slide"),
         ({"Rows": 128}, "half-copied DICOM"),
