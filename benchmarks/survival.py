@@ -135,6 +135,7 @@ def main() -> None:
                 shutil.rmtree(place)
             trial.recover(place)
             tally[event] += 1
+            print(f"{tally.total()} of {len(rounds)}", end="\r", file=sys.stderr)
     for event, count in tally.items():
         print(f"{count:4d} {event}")
     print(f"All {len(rounds)} rounds ended with the features of an undisturbed run.")

@@ -41,7 +41,7 @@ class DamagedPartError(InputError):
         self.folder, self.cause = folder, cause
 
     def __str__(self) -> str:
-        remedy = "Run `cpath-race store verify`, then extract again."
+        remedy = "Run `cpath-race store verify`, then extract or import again."
         return f"The store's part {self.folder} is damaged ({self.cause}). {remedy}"
 
 

@@ -77,9 +77,9 @@ def leftovers(root: Path, age: float = ABANDONED_SECONDS) -> list[Path]:
     return found
 
 
-def sweep(root: Path, age: float = ABANDONED_SECONDS) -> list[Path]:
-    """Gives what could not be deleted."""
-    return [remains for path in leftovers(root, age) if (remains := delete(path))]
+def sweep(root: Path, age: float = ABANDONED_SECONDS) -> None:
+    for path in leftovers(root, age):
+        delete(path)
 
 
 def _suspects(index: Index) -> Path:

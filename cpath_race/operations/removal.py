@@ -1,5 +1,6 @@
 """Erase slides from a store, and keep them out."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from cpath_race.features.index import delete
 from cpath_race.features.marks import Removals, Subject
 from cpath_race.features.store import mask_name
 from cpath_race.operations.history import read_run, run_folders, write_run
+
+_GRACE_SECONDS = 2  # for a living run to finish its write; it then erases what it must
 
 
 def remove(root: Path, slides: Sequence[str], patients: Mapping[str, Sequence[str]]) -> tuple[int, int]:
@@ -40,7 +43,9 @@ def remove(root: Path, slides: Sequence[str], patients: Mapping[str, Sequence[st
             delete(folder)
         elif table["slide"].map(removals.covers).any():
             write_run(folder, table)
-    if stuck := upkeep.sweep(root, age=0):
+    if unfinished := upkeep.leftovers(root, age=0):
+        time.sleep(_GRACE_SECONDS)
+    if stuck := [remains for path in unfinished if (remains := delete(path))]:
         raise StoppedError(f"Cannot erase {listing(stuck)}. Stop what has it open, and run this again.")
     return len(ids), len(ids & stored)
 
