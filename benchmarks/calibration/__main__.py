@@ -1,0 +1,99 @@
+"""Measure the audit's error rates, and print them as Markdown. Exits with 1 if any breaks the acceptance rule."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.calibration import ablation, fitted, images, scores
+from benchmarks.calibration.curves import draw_power
+from benchmarks.calibration.rules import Simulation
+from cpath_race.stats.results import with_interval
+
+SIMULATIONS = {one.name: one for part in (scores, fitted, ablation, images) for one in part.SIMULATIONS}
+_EXTRAS = ("mitigation", "pipeline")
+
+
+def line(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    line(*names)
+    line(*["---"] * len(names))
+
+
+def rates(simulations: list[Simulation], repetitions: int | None) -> bool:
+    header("Design", "Runs", "Method", "Measure", "% (Monte Carlo interval)", "Rule")
+    passed = True
+    for simulation in simulations:
+        for at, rate in enumerate(simulation.run(repetitions)):
+            method, measure, mistake = rate.count
+            outcome = "" if measure == "power" else "**fails**" if rate.fails else "passes"
+            start = ("", "") if at else (simulation.design, f"{rate.repetitions:,}")
+            percent = f"{100 * rate.rate:.1f} ({100 * rate.low:.1f} to {100 * rate.high:.1f})"
+            line(
+                *start,
+                f"*Mistake: {method[0].lower()}{method[1:]}*" if mistake else method,
+                measure,
+                percent,
+                outcome,
+            )
+            passed &= rate.as_expected
+    return passed
+
+
+def mitigation() -> None:
+    answers = fitted.known_answers()
+    header("Mitigation", *answers["None"])
+    for name, values in answers.items():
+        line(name, *(f"{value:.3f}" for value in values.values()))
+
+
+def pipeline() -> bool:
+    table, store, *_ = images.pool()
+    questions, passed = ("encoding", "confounding", "dependence", "harm", "use"), True
+    header("Cohort", *questions)
+    for kind, true in images.TRUE.items():
+        results = images.whole_pipeline(
+            images.cohort(table, kind, 1800, 3000, np.random.default_rng(0)), store, sweep=False
+        )
+        tests = results.dropna(subset="verdict").set_index("analysis", drop=False).loc[list(questions)]
+        line(
+            kind,
+            *(
+                f"{test['verdict']}{', small' * (test['small'] is True)}: {with_interval(test)}"
+                for _, test in tests.iterrows()
+            ),
+        )
+        passed &= set(tests.index[(tests["verdict"] == "detected") & tests["small"].ne(True)]) == true
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--only",
+        nargs="*",
+        choices=[*SIMULATIONS, *_EXTRAS],
+        default=[*SIMULATIONS, *_EXTRAS],
+        metavar="NAME",
+    )
+    parser.add_argument("--repetitions", type=int, help="in place of each simulation's own")
+    parser.add_argument("--figure", type=Path, help="also draw the power curves, as this PNG")
+    asked = parser.parse_args()
+    chosen = [SIMULATIONS[name] for name in asked.only if name in SIMULATIONS]
+    passed = not chosen or rates(chosen, asked.repetitions)
+    if "mitigation" in asked.only:
+        mitigation()
+    if "pipeline" in asked.only:
+        passed &= pipeline()
+    if asked.figure:
+        draw_power(asked.figure)
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Power against sample size."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.calibration import scores
+from benchmarks.calibration.rules import Count, Simulation
+from cpath_race.reports.style import figure, rendered
+
+_REPETITIONS = 400
+
+
+def _dependence(random: scores.Random, size: int, effect: float) -> scores.Outcomes:
+    return scores.power(random, partial(scores.two_sites, effect=scores.shift(effect), patients=size))
+
+
+def _harm(random: scores.Random, size: int, effect: float) -> scores.Outcomes:
+    return {
+        Count("Harm", "power"): scores.alarm(scores.missed_cases(random, (size, size), (0.1, 0.1 + effect)))
+    }
+
+
+_PANELS = (
+    (
+        "Dependence, two confounded sites",
+        "Patients",
+        _dependence,
+        (100, 200, 400, 800, 1600),
+        "AUC",
+        (0.55, 0.6, 0.65),
+    ),
+    (
+        "Harm, with 10% missed in the reference",
+        "Cases in each group",
+        _harm,
+        (25, 50, 100, 200, 400, 800),
+        "Gap",
+        (0.05, 0.1, 0.2),
+    ),
+)
+
+
+def draw_power(path: Path) -> None:
+    with figure(10, 3.8) as drawn:
+        for axes, (title, unit, trial, sizes, name, effects) in zip(
+            drawn.subplots(1, 2, sharey=True), _PANELS, strict=True
+        ):
+            for effect in effects:
+                runs = [
+                    Simulation(f"{name}{effect}{n}", "", partial(trial, size=n, effect=effect), _REPETITIONS)
+                    for n in sizes
+                ]
+                rate, low, high = np.array([run.run()[0][1:4] for run in runs]).T
+                axes.errorbar(
+                    sizes, rate, [rate - low, high - rate], marker="o", markersize=4, label=f"{name} {effect}"
+                )
+            axes.axhline(0.8, color="#9aa5b1", linestyle=":")
+            axes.set(title=title, xlabel=unit, xscale="log", ylim=(0, 1.03))
+            axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+            axes.minorticks_off()
+            axes.legend()
+        drawn.axes[0].set_ylabel("Chance of detection")
+        path.write_bytes(rendered(drawn))
