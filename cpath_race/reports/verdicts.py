@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cpath_race.errors import counted, listing
+from cpath_race.stats.comparison import LEVEL
 from cpath_race.stats.results import NOT_ESTIMABLE, with_interval
 
 VERDICTS = ("detected", "negligible", "inconclusive", NOT_ESTIMABLE)
 _URGENCY = ("harm", "use", "dependence", "confounding", "encoding")
-_MOST_SENTENCES = 6
+_ON_MODEL = _URGENCY[:3]
+_MOST_SENTENCES = 5
 
 
 def primary_tests(results: pd.DataFrame) -> pd.DataFrame:
@@ -31,9 +33,14 @@ def audit_findings(results: pd.DataFrame, confounders: Sequence[str], advise: bo
         ["verdict", "analysis", "p"],
         key=lambda column: column.map(ranks[column.name].index) if column.name in ranks else column,
     )
-    sentences = [_sentence(test, results, confounders) for _, test in tests.head(_MOST_SENTENCES).iterrows()]
-    if more := len(tests) - len(sentences):
-        sentences.append(f"The table of verdicts has {counted(more, 'more test')}.")
+    # Where there are many, one test stands for those of its question and verdict, but for detections in the model.
+    repeat = tests.duplicated(["analysis", "verdict"]) & ~(
+        tests["analysis"].isin(_ON_MODEL) & (tests["verdict"] == "detected")
+    )
+    shown = (tests if len(tests) <= _MOST_SENTENCES else tests[~repeat]).head(_MOST_SENTENCES)
+    sentences = [_sentence(test, results, confounders) for _, test in shown.iterrows()] + _explored(results)
+    if more := len(tests) - len(shown):
+        sentences.append(f"The report lists {counted(more, 'more test')}.")
     counts = tests["verdict"].value_counts()
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS if verdict in counts)
     return [f"{_advice(tests)} Of {counted(len(tests), 'test')}: {tally}."] * advise + sentences
@@ -43,11 +50,26 @@ def finding_name(row: pd.Series) -> str:
     return str(row["label"]) if row["class_name"] == "yes" else f"{row['label']} {row['class_name']}"
 
 
+def _explored(results: pd.DataFrame) -> list[str]:
+    """Gaps that no primary test covers: in false alarms, and in the missed cases of an intersection."""
+    kinds = {"false_negative_gap": "missed cases", "false_positive_gap": "false alarms"}
+    gaps = results[
+        results["metric"].isin(kinds) & results["verdict"].isna() & (results["condition"] == "all")
+    ]
+    found = [
+        f"{kinds[row['metric']]} of {finding_name(row)}, {row['group']} against {row['reference']}, {with_interval(row)}"
+        for _, row in gaps[gaps["p_adjusted"] <= LEVEL].sort_values("p").iterrows()
+    ]
+    more = f"; and {len(found) - 2} more" * (len(found) > 2)
+    return [f"Exploratory tests also find a gap in {'; and in '.join(found[:2])}{more}."] if found else []
+
+
 def _advice(tests: pd.DataFrame) -> str:
     found = tests[tests["verdict"] == "detected"]
     large = set(found["analysis"][found["small"].ne(True)])
-    on_model = tests[tests["analysis"].isin(["dependence", "harm", "use"])]
-    names = listing((found if len(found) else tests)["attribute"].unique())
+    on_model = tests[tests["analysis"].isin(_ON_MODEL)]
+    first = next((name for name in _ON_MODEL if name in large), None)
+    names = listing(found["attribute"][(found["analysis"] == first) & found["small"].ne(True)].unique())
     if "harm" in large:
         return (
             f"Act: missed cases differ by {names}. Review the model and its threshold before relying on it."
@@ -62,9 +84,7 @@ def _advice(tests: pd.DataFrame) -> str:
         return "Not settled: these patients are too few, or too unlike, to show that the model treats groups alike."
     if (on_model["verdict"] == "detected").any():
         return "Monitor: the model treats groups differently, but by less than the declared margins."
-    return (
-        "On these patients, every tested difference in the model's behaviour is within the declared margins."
-    )
+    return "On these patients, every primary test of the model is within the declared margins."
 
 
 def _sentence(test: pd.Series, results: pd.DataFrame, confounders: Sequence[str]) -> str:
@@ -119,7 +139,7 @@ def _evidence(test: pd.Series, results: pd.DataFrame, alike: str) -> str:
         case "confounding":
             pooled = beside("pooled_auc")
             explained = (
-                test["verdict"] == "negligible" and pooled is not None and pooled["p_adjusted"] <= 0.05
+                test["verdict"] == "negligible" and pooled is not None and pooled["p_adjusted"] <= LEVEL
             )
             return (
                 f"A probe's AUC there is {value}."

@@ -1,0 +1,163 @@
+"""Compare mitigated models with the plain one: choose on validation patients, then test once on the same draws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.audits.cases import Sample
+from cpath_race.audits.verdicts import MIN_PATIENTS
+from cpath_race.stats.balance import balancing_weights
+from cpath_race.stats.bootstrap import Estimate, Statistic, estimate
+from cpath_race.stats.conditional import conditional_auc
+from cpath_race.stats.intervals import Effort, fewer_side, shares, widened
+from cpath_race.stats.metrics import auc, ratio
+from cpath_race.stats.results import NOT_ESTIMABLE, Row
+
+NONE = "none"
+AUC_ALLOWANCE = 0.02
+
+Measure: TypeAlias = tuple[str, str | None]
+"""A metric, and its group if it has one."""
+
+
+def at_specificity(sample: Sample, specificity: float) -> Sample:
+    """With the lowest threshold that clears at least that share of the patients without the finding."""
+    well = sample.where(~sample.positive)
+    highest = np.quantile(well.scores, specificity, weights=shares(well.patients), method="inverted_cdf")
+    return replace(sample, threshold=float(np.nextafter(highest, np.inf)))
+
+
+def merit(sample: Sample) -> tuple[float, float]:
+    """The worst group's share of missed cases, and the AUC where group and diagnosis are unrelated."""
+    weights, codes = (
+        shares(2 * sample.patients + sample.positive),
+        pd.Index(sample.order).get_indexer(sample.groups),
+    )
+    ill = [sample.positive & (codes == code) for code in np.unique(codes[sample.positive])]
+    worst = max(np.average(sample.scores[rows] < sample.threshold, weights=weights[rows]) for rows in ill)
+    balanced = balancing_weights(codes, sample.positive.astype(int), weights)
+    return float(worst), float(auc(sample.scores, sample.positive)(balanced[None])[0])
+
+
+def choose(candidates: Sequence[Sample], plain: Sample) -> int:
+    """The fewest missed in the worst group, of those that lose little AUC; failing that, the best AUC."""
+    floor, merits = merit(plain)[1] - AUC_ALLOWANCE, [merit(candidate) for candidate in candidates]
+    return min(
+        range(len(merits)), key=lambda n: (0, merits[n][0]) if merits[n][1] >= floor else (1, -merits[n][1])
+    )
+
+
+def compare(models: Mapping[str, Sample], taught: pd.DataFrame, effort: Effort) -> list[Row]:
+    """Each method's measures, and their change from ``none``. The samples differ only in scores and threshold.
+
+    ``taught`` counts the training patients [groups, without and with the finding], for the reversed test set.
+    """
+    plain = models[NONE]
+    sizes = {
+        g: fewer_side(plain.positive[plain.groups == g], plain.patients[plain.groups == g])
+        for g in plain.order
+    }
+    groups = [group for group, size in sizes.items() if size >= MIN_PATIENTS]
+    if groups[:1] != [plain.order[0]] or not groups[1:]:
+        note = f"the reference and one more group each need {MIN_PATIENTS} test patients with and without the finding"
+        return [{"metric": "false_negative_gap", "verdict": NOT_ESTIMABLE, "note": note}]
+    cells, draws = (
+        2 * pd.factorize(plain.groups, sort=True)[0] + plain.positive,
+        effort.draws_for(len(plain.scores)),
+    )
+    values: dict[str, dict[Measure, Estimate]] = {}
+    for method, sample in models.items():
+        measures = _measures(sample, groups, taught)
+        found = estimate(_together(list(measures.values())), plain.patients, cells, draws, effort.seed)
+        values[method] = _derived({measure: found[n] for n, measure in enumerate(measures)}, groups)
+    rows = []
+    for method, own in values.items():
+        for (metric, group), value in own.items():
+            size = sizes[group] if group else min(sizes[name] for name in groups)
+            start = {"condition": method, "group": group, "threshold": models[method].threshold}
+            start["patients"] = plain.count(plain.groups == group) if group else plain.count()
+            rows.append(start | {"metric": metric} | widened(value, size))
+            if method != NONE:
+                change = widened(value - values[NONE][metric, group], size)
+                flag = levelled_down(values[NONE], own, metric, group, groups[0]) if group else None
+                rows.append(start | {"metric": f"{metric}_change", "note": flag} | change)
+    return rows
+
+
+def levelled_down(
+    before: Mapping[Measure, Estimate],
+    after: Mapping[Measure, Estimate],
+    gap: str,
+    group: str,
+    reference: str,
+) -> str | None:
+    """Says so if a gap narrowed while the better-served group lost, and the other gained nothing that can be shown."""
+    if gap not in ("false_negative_gap", "auc_gap") or abs(after[gap, group].value) >= abs(
+        before[gap, group].value
+    ):
+        return None
+    metric, good = ("auc", 1) if gap == "auc_gap" else ("false_negative_rate", -1)
+    better, worse = sorted((group, reference), key=lambda name: -good * before[metric, name].value)
+    changes = [after[metric, name] - before[metric, name] for name in (better, worse)]
+    loss, gain = (
+        Estimate(sign * c.value, sign * c.draws) for sign, c in zip((-good, good), changes, strict=True)
+    )
+    if loss.value > 0 and (gain.value <= 0 or gain.interval()[0] <= 0 < loss.interval()[0]):
+        return f"levelled down: {better} got worse, and {worse} was not shown to gain"
+    return None
+
+
+def _together(statistics: Sequence[Statistic]) -> Statistic:
+    return lambda weights: np.column_stack([statistic(weights) for statistic in statistics])
+
+
+def _measures(sample: Sample, groups: Sequence[str], taught: pd.DataFrame) -> dict[Measure, Statistic]:
+    scores, positive, called = sample.scores, sample.positive, sample.scores >= sample.threshold
+    codes, own = pd.Index(sample.order).get_indexer(sample.groups), shares(2 * sample.patients + positive)
+    rarity = (
+        1 / taught.reindex(index=sample.order, columns=[False, True]).fillna(0).clip(lower=0.5).to_numpy()
+    )
+    reversal = (rarity / rarity.sum(axis=1, keepdims=True))[codes, positive.astype(int)]
+
+    def mean(values: np.ndarray, rows: np.ndarray) -> Statistic:
+        return lambda weights: ratio(weights @ (own * rows * values), weights @ (own * rows))
+
+    def among(statistic: Statistic, rows: np.ndarray | float) -> Statistic:
+        return lambda weights: statistic(weights * (own * rows))
+
+    def balanced(statistic: Statistic, then: np.ndarray | float) -> Statistic:
+        return lambda weights: statistic(balancing_weights(codes, positive.astype(int), weights * own) * then)
+
+    whole = auc(scores, positive)
+    measures: dict[Measure, Statistic] = {
+        ("auc", None): among(whole, 1),
+        ("auc_balanced", None): balanced(whole, 1),
+        ("auc_reversed", None): balanced(whole, reversal),
+        ("brier_score", None): mean((scores - positive) ** 2, np.ones(len(scores))),
+    }
+    for group in groups:
+        member = sample.groups == group
+        measures["auc", group] = among(whole, member)
+        measures["false_negative_rate", group] = mean(~called, member & positive)
+        measures["false_positive_rate", group] = mean(called, member & ~positive)
+        measures["calibration_error", group] = mean(scores - positive, member)
+        if group != groups[0]:
+            pair = member | (sample.groups == groups[0])
+            measures["conditional_auc", group] = among(conditional_auc(scores, member, sample.strata), pair)
+    return measures
+
+
+def _derived(values: dict[Measure, Estimate], groups: Sequence[str]) -> dict[Measure, Estimate]:
+    aucs = [values["auc", group] for group in groups]
+    values["worst_group_auc", None] = Estimate(
+        min(a.value for a in aucs), np.min([a.draws for a in aucs], axis=0)
+    )
+    gaps = {
+        "auc": "auc_gap",
+        "false_negative_rate": "false_negative_gap",
+        "false_positive_rate": "false_positive_gap",
+    }
+    return values | {(gaps[m], g): values[m, g] - values[m, groups[0]] for m in gaps for g in groups[1:]}
