@@ -37,7 +37,7 @@ def mitigation_method(runs: int, trials: int, specificity: float) -> str:
     return (
         f"Every method, and no mitigation, had the same patients, {counted(runs, 'seed')} and "
         f"{counted(trials, 'setting')} to try. Validation patients fixed each model's threshold at {specificity:.0%} "
-        "specificity, and chose the setting and method that missed fewest cases in the worst group while losing at most "
+        "specificity, and chose the setting and method that missed fewest cases in the worst group, losing at most "
         "0.02 of balanced AUC. Test patients were scored once, and changes are paired over draws of them. The balanced "
         "and reversed sets reweight those patients, so that group and diagnosis are unrelated, or related the opposite "
         "way to training."
@@ -56,7 +56,10 @@ def mitigation_findings(results: pd.DataFrame, preferred: str) -> list[str]:
     if not len(gaps := tested[(tested["metric"] == "false_negative_gap") & (tested["condition"] == "none")]):
         return problems
     widest = gaps.loc[gaps["estimate"].abs().idxmax()]
-    first = f"With no mitigation, the gap in missed cases of {widest['group']} against {widest['reference']} is {with_interval(widest)}."
+    first = (
+        f"With no mitigation, the gap in missed cases of {widest['group']} against {widest['reference']} is "
+        f"{with_interval(widest)}."
+    )
     if preferred == "none":
         second = "On the validation patients, no method did better than none."
     else:
@@ -75,7 +78,8 @@ def mitigation_findings(results: pd.DataFrame, preferred: str) -> list[str]:
         .dropna(subset="note")
     )
     flags = [
-        f"On {row.cohort}, {row.condition} narrows the {'AUC' if row.metric == 'auc_gap_change' else 'missed-case'} gap, but is {row.note}."
+        f"On {row.cohort}, {row.condition} narrows the {_GAPS[row.metric.removesuffix('_change')].replace('G', 'g')}, "
+        f"but has {row.note}."
         for row in flagged.itertuples()
     ]
     return [f"{first} {second}", *flags, *problems]
@@ -136,5 +140,7 @@ def _plot(rows: pd.DataFrame, cohort: str) -> Picture:
             axes.set_title(title)
             if part["group"].nunique() > 1:
                 axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=3)
-        caption = f"Test patients of {short(cohort)}. A fix should lower the worse group's missed cases, and not only raise the other's."
+        caption = (
+            f"Test patients of {short(cohort)}. A real fix lowers the worse-served group's missed cases."
+        )
         return picture(drawn, f"mitigation {cohort}", caption)

@@ -1,0 +1,159 @@
+"""Dependence, harm and their verdicts, from a table alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_score, roc_auc_score
+
+import cpath_race as cr
+from tests.audits.builders import predictions, row, verdicts
+
+
+def audit(table, **options):
+    return cr.audit(table, **{"attribute": "group", "label": "disease", "score": "p"} | options)
+
+
+def test_a_planted_bias_is_detected_with_its_direction():
+    found = audit(predictions(bias=-1))
+    assert verdicts(found.results) == {"dependence": "detected", "harm": "detected"}
+    assert row(found.results, metric="conditional_auc")["high"] < 0.5
+    assert row(found.results, metric="false_negative_gap")["low"] > 0
+    assert found.detected
+    assert found.findings[0].startswith("Act")
+
+
+def test_no_bias_is_inconclusive_until_there_are_the_patients_that_it_asks_for():
+    found = audit(predictions(200))
+    assert set(verdicts(found.results).values()) == {"inconclusive"}
+    assert "fair" not in repr(found)
+    assert 600 < row(found.results, metric="conditional_auc")["patients_needed"] < 8000
+    assert set(verdicts(audit(predictions(8000)).results).values()) == {"negligible"}
+
+
+def test_a_significant_effect_inside_the_margin_is_detected_and_small():
+    test = row(
+        audit(predictions(3000, bias=0.3), auc_margin=0.15, questions="dependence").results,
+        metric="conditional_auc",
+    )
+    assert (test["verdict"], test["small"]) == ("detected", True)
+
+
+def test_a_site_effect_is_not_blamed_on_the_group():
+    table = predictions(600, site_effect=2.0)
+    assert verdicts(audit(table).results)["dependence"] == "detected"
+    results = audit(table, confounders="site").results
+    assert verdicts(results) == {"dependence": "inconclusive", "harm": "detected"}
+    standardised = row(results, metric="false_negative_gap", condition="same site")
+    assert standardised["low"] < 0 < standardised["high"]
+
+
+def test_opposite_effects_do_not_cancel_into_a_clean_verdict():
+    table = predictions(3000)
+    weaker = expit(logit(table["p"]) - (table["disease"] - 0.5) * 1.5)
+    found = audit(table.assign(p=table["p"].mask(table["group"] == "B", weaker)), questions="dependence")
+    test = row(found.results, metric="conditional_auc")
+    assert abs(test["estimate"] - 0.5) < 0.03
+    assert (test["verdict"], test["small"]) == ("detected", False)
+    assert "with the finding" in test["note"]
+
+
+def test_point_estimates_agree_with_scikit_learn():
+    table = predictions(bias=0.5).assign(p=lambda t: t["p"].round(2).clip(0.01, 0.99))
+    results, own = audit(table, confounders="site").results, table[table["group"] == "B"]
+    strata = [(part["group"] == "B", part["p"]) for _, part in table.groupby(["disease", "site"])]
+    pairs = [member.sum() * (~member).sum() for member, _ in strata]
+    slope = LogisticRegression(C=1e9, tol=1e-9).fit(logit(own[["p"]]), own["disease"]).coef_[0, 0]
+    expected = {
+        "conditional_auc": np.average([roc_auc_score(*stratum) for stratum in strata], weights=pairs),
+        "auc": roc_auc_score(own["disease"], own["p"]),
+        "positive_predictive_value": precision_score(own["disease"], own["p"] >= 0.5),
+        "calibration_slope": slope,
+    }
+    for metric, value in expected.items():
+        assert row(results, metric=metric, group="B")["estimate"] == pytest.approx(value, abs=1e-5)
+    intercept = row(results, metric="calibration_intercept", group="B")["estimate"]
+    assert expit(logit(own["p"]) + intercept).mean() == pytest.approx(own["disease"].mean())
+
+
+def test_rates_of_groups_and_intersections_agree_with_fairlearn():
+    metrics = pytest.importorskip("fairlearn.metrics")
+    table = predictions(bias=0.5, shares=(0.5, 0.3, 0.2))
+    results = audit(table, attribute=["group", "site"], threshold=0.4, questions="harm").results
+    rates = {name: getattr(metrics, name) for name in ("false_negative_rate", "false_positive_rate")}
+    for columns in (["group"], ["group", "site"]):
+        frame = metrics.MetricFrame(
+            metrics=rates,
+            y_true=table["disease"],
+            y_pred=(table["p"] >= 0.4).astype(int),
+            sensitive_features=table[columns],
+        )
+        for (group, metric), value in (
+            frame.by_group.stack().groupby(lambda key: (" × ".join(key[:-1]), key[-1])).sum().items()
+        ):
+            assert row(results, group=group, metric=metric)["estimate"] == pytest.approx(value)
+    assert results[results["attribute"] == "group × site"]["verdict"].isna().all()
+
+
+def test_copying_or_reordering_rows_adds_no_evidence():
+    table, columns = predictions(200, bias=0.4), ["estimate", "low", "high", "p", "patients"]
+    copied = table.loc[table.index.repeat(1 + 3 * (table.index % 3))].sample(frac=1, random_state=0)
+    pd.testing.assert_frame_equal(audit(copied).results[columns], audit(table).results[columns], atol=1e-6)
+
+
+def test_a_patient_with_both_diagnoses_counts_once_in_dependence_and_twice_in_harm():
+    table = predictions(100)
+    results = audit(pd.concat([table, table.assign(disease=1 - table["disease"])])).results
+    for metric in ("conditional_auc", "false_negative_gap", "false_positive_gap"):
+        assert row(results, metric=metric)["patients"] == 100
+
+
+def test_many_groups_attributes_and_findings_are_one_family():
+    table = predictions(500, bias=1.5, shares=(0.5, 0.3, 0.19, 0.01)).assign(
+        other=lambda t: t["disease"][::-1].to_numpy(), q=lambda t: t["p"][::-1].to_numpy()
+    )
+    results = audit(
+        table,
+        attribute=["group", "age"],
+        bins={"age": [50]},
+        label=["disease", "other"],
+        score=["p", "q"],
+        threshold=[0.5, 0.3],
+    ).results
+    tests = results.dropna(subset="verdict")
+    assert len(tests) == 2 * 2 * 4
+    assert set(tests["group"]) == {"B", "C", "D", "under 50"}
+    assert set(tests[tests["group"] == "D"]["verdict"]) == {"not estimable"}
+    assert set(tests[tests["verdict"] == "detected"][["label", "group"]].itertuples(index=False)) == {
+        ("disease", "B")
+    }
+    assert tests["p_adjusted"].min() == pytest.approx(12 * tests["p"].min())
+    assert row(tests, analysis="harm", label="other", group="B")["threshold"] == 0.3
+
+
+def test_many_classes_are_audited_one_against_the_rest_within_the_true_class():
+    random = np.random.default_rng(0)
+    table = predictions(600)
+    kind = np.where(
+        random.random(600) < 0.3,
+        "x",
+        np.where(random.random(600) < np.where(table["group"] == "B", 0.9, 0.1), "y", "z"),
+    )
+    scores = {
+        f"p_{name}": expit(2 * (kind == name) + 2 * (kind == "y") + random.standard_normal(600) - 2)
+        for name in "xyz"
+    }
+    tests = audit(table.assign(disease=kind, **scores), score=None, questions="dependence").results.dropna(
+        subset="verdict"
+    )
+    assert tests["class_name"].tolist() == ["x", "y", "z"]
+    assert "detected" not in set(tests["verdict"])
+
+
+def test_an_intersection_that_is_missed_reaches_the_findings():
+    table = predictions(1200)
+    table.loc[(table["group"] == "B") & (table["site"] == "east"), "p"] *= 0.4
+    assert "missed cases of disease, B × east" in repr(
+        audit(table, attribute=["group", "site"], reference=["A", "west"], questions="harm")
+    )
