@@ -37,7 +37,7 @@ def measures_table(rows: pd.DataFrame, caption: str) -> Table:
     rows = rows.sort_values(["label", "class_name", "encoder", "attribute", "group"], kind="stable")
     keys = {
         "Finding": rows.apply(finding_name, axis=1).mask(rows["label"].isna(), ""),
-        "Features": rows["encoder"].fillna(""),
+        "Features": rows["encoder"].astype(object).fillna(""),
         "Group": (rows["attribute"].astype(str) + " " + rows["group"].astype(str)).mask(
             rows["group"].isna(), ""
         ),

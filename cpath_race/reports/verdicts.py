@@ -33,7 +33,7 @@ def audit_findings(results: pd.DataFrame, confounders: Sequence[str], advise: bo
         ["verdict", "analysis", "p"],
         key=lambda column: column.map(ranks[column.name].index) if column.name in ranks else column,
     )
-    # Among many tests, one stands for all of its question and verdict. Detections in the model all count.
+    # Among many tests, one stands for its question and verdict. Detections in the model all count.
     repeat = tests.duplicated(["analysis", "verdict"]) & ~(
         tests["analysis"].isin(_ON_MODEL) & (tests["verdict"] == "detected")
     )

@@ -14,7 +14,7 @@ from cpath_race.stats.bootstrap import Statistic, estimate
 from cpath_race.stats.conditional import conditional_auc
 from cpath_race.stats.intervals import Effort, shares, widened
 from cpath_race.stats.metrics import ratio
-from cpath_race.stats.permutation import SHUFFLES, patient_shuffles, permutation_p
+from cpath_race.stats.shifts import shuffled_p, standardised_total
 
 _NORMAL_FROM = 200  # patients in the smaller group
 _MOST_SHUFFLED = 5000  # of the larger group; by then more of them add no power
@@ -128,31 +128,14 @@ class Contrast:
         return self._keeping(~larger | (lot < kept[self.strata]))
 
     def _p(self, values: np.ndarray, effort: Effort, one_sided: bool) -> float:
-        """Shuffle membership within strata, and compare the members' total over its standard error.
-
-        The error is the larger of the pooled and the per-group one. The pooled one alone gives false alarms when
-        a small group is the noisier, as with fewer slides a patient; the other alone, when events are rare.
-        """
         first = np.unique(self.patients, return_index=True)[1]
-        member, strata, sizes = self.member[first], self.strata[first], self.counts.sum(axis=0)
-        centred = np.bincount(self.patients, values * self.weights)
-        centred -= (np.bincount(strata, centred) / sizes)[strata]
-        if np.allclose(centred, 0):
-            return 1.0
-        share, squares = (self.counts[0] / sizes)[strata], centred**2 * (sizes / (sizes - 1))[strata]
-        terms = np.column_stack([centred, (1 - 2 * share) * squares])
-        pooled, base = squares @ (share * (1 - share)), squares @ share**2
-
-        def z(members: np.ndarray) -> np.ndarray:
-            total, spread = (members @ terms).T
-            value = total / np.sqrt(np.maximum(base + spread, pooled))
-            return value if one_sided else np.abs(value)
-
-        observed, null = z(member[None])[0], np.empty(0)
+        z = standardised_total(values, self.patients, self.member[first], self.strata[first])
         if self.effective_size >= _NORMAL_FROM:
-            return float(ndtr(-observed) * (1 if one_sided else 2))
-        for positions in patient_shuffles(np.arange(len(first)), strata, effort.shuffles, effort.seed):
-            null = np.append(null, z(member[positions]))
-            if len(null) >= SHUFFLES and np.sum(null >= observed) >= 50:  # more would not change the answer
-                break
-        return permutation_p(observed, null)
+            observed = z(self.member[first][None])[0]
+            return float(ndtr(-observed) if one_sided else 2 * ndtr(-abs(observed)))
+        return shuffled_p(
+            z if one_sided else lambda members: np.abs(z(members)),
+            self.member[first],
+            self.strata[first],
+            effort,
+        )

@@ -89,10 +89,8 @@ def test_rates_of_groups_and_intersections_agree_with_fairlearn():
             y_pred=(table["p"] >= 0.4).astype(int),
             sensitive_features=table[columns],
         )
-        for (group, metric), value in (
-            frame.by_group.stack().groupby(lambda key: (" × ".join(key[:-1]), key[-1])).sum().items()
-        ):
-            assert row(results, group=group, metric=metric)["estimate"] == pytest.approx(value)
+        for (*names, metric), value in frame.by_group.stack().items():
+            assert row(results, group=" × ".join(names), metric=metric)["estimate"] == pytest.approx(value)
     assert results[results["attribute"] == "group × site"]["verdict"].isna().all()
 
 
