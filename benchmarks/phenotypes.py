@@ -27,7 +27,9 @@ def assemble(archive: Path, folder: Path) -> pd.DataFrame:
     """Writes the slides, outlines that keep every tile, and their table. Returns each tile's place and class."""
     (folder / "outlines").mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(archive) as packed:
-        tiles = pd.read_csv(packed.open("cohort.csv")).rename(columns={"slide_id": "slide", "label": "phenotype"})
+        tiles = pd.read_csv(packed.open("cohort.csv")).rename(
+            columns={"slide_id": "slide", "label": "phenotype"}
+        )
         row, column = np.divmod(tiles.groupby("slide").cumcount(), ACROSS)
         tiles = tiles.assign(x=column * SIDE, y=row * SIDE)
         for id, own in tiles.groupby("slide"):
@@ -58,11 +60,15 @@ def one_round(tiles: pd.DataFrame, folder: Path, encoder: str, seed: int) -> pd.
         "cohorts": {"all": {"table": "cohort.csv", "outlines": "outlines", "split": {"val": 0.5}}},
         "encoders": {encoder: {"mpp": MPP, "tile_size": SIDE}},
         "models": {"group": None},
-        "analyses": {"phenotypes": {"landmarks": "landmarks.csv", "validation": "validation.csv", "map": False}},
+        "analyses": {
+            "phenotypes": {"landmarks": "landmarks.csv", "validation": "validation.csv", "map": False}
+        },
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     results = run_study(load_study(folder / "study.yaml", folder / "out")).results
-    return results[results["group"].isna() & results["metric"].isin(["accuracy", "chance_accuracy", "recall"])]
+    return results[
+        results["group"].isna() & results["metric"].isin(["accuracy", "chance_accuracy", "recall"])
+    ]
 
 
 def main() -> None:
@@ -75,7 +81,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
         tiles = assemble(arguments.archive, folder)
-        results = pd.concat(one_round(tiles, folder, arguments.encoder, seed) for seed in range(arguments.repeats))
+        results = pd.concat(
+            one_round(tiles, folder, arguments.encoder, seed) for seed in range(arguments.repeats)
+        )
     summary = results.fillna({"class_name": ""}).groupby(["metric", "class_name"])["estimate"]
     show(summary.agg(["mean", "min", "max", "count"]).round(3).reset_index().to_dict("records"))
 

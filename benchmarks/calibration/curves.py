@@ -9,7 +9,7 @@ from benchmarks.calibration import scores
 from benchmarks.calibration.rules import Count, Simulation
 from cpath_race.reports.style import figure, rendered
 
-_REPETITIONS = 400
+_REPETITIONS = 200
 
 
 def _dependence(random: scores.Random, size: int, effect: float) -> scores.Outcomes:

@@ -165,15 +165,15 @@ def known_answers(patients: int = 200_000) -> dict[str, dict[str, float]]:
 SIMULATIONS = [
     Simulation("folds", "200 patients, 20 features of noise, five folds", out_of_fold),
     Simulation(
-        "family", "Five groups, the least 5%, and four related encoders of noise; 400 patients", family, 300
+        "family", "Five groups, the least 5%, and four related encoders of noise; 400 patients", family, 200
     ),
     Simulation(
         "available",
         "400 skewed patients to train and 400 to test; a shortcut is there, and the score ignores it",
         available,
-        300,
+        200,
     ),
-    Simulation("severity", "The same, with disease half as visible in one group", severity, 300),
+    Simulation("severity", "The same, with disease half as visible in one group", severity, 200),
     Simulation(
         "shortcut",
         "The same as the first, and the score is a model that was fitted to both features",

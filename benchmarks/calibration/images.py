@@ -61,6 +61,8 @@ def cohort(images: pd.DataFrame, kind: str, train: int, test: int, random: Rando
     held_out, rest = table[:test], table[test:]
     if kind == "used":
         rest = rest[(rest["disease"] == (rest["group"] == "B")) | (random.random(len(rest)) < 0.25)]
+    elif kind == "encoded but unused":  # exactly, or the model would learn what chance put there
+        rest = rest.groupby(["group", "disease"]).head(train // 4)
     table = pd.concat([rest[:train].assign(split="train"), held_out.assign(split="test")])
     return table.drop(columns="mark").assign(site=np.where(table["site"], "east", "west"))
 

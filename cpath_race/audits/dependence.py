@@ -65,7 +65,7 @@ def _against_reference(sample: Sample, group: str, margin: float, effort: Effort
     sides = [
         {"condition": name} | measured(part, sample.scores, effort)
         for name, part in parts.items()
-        if min(part.sizes) >= MIN_PATIENTS
+        if min(part.sizes) >= MIN_PATIENTS and part.sizes != contrast.sizes
     ]
     if sides:
         # A tenth of the error rate goes to the two sides, whose effects cancel if a model is weaker in a group.

@@ -1,5 +1,6 @@
 """Probes: small models that learn on some patients' features and are scored on the others'."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,9 +53,13 @@ class View:
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IN_A_TREE])
         own = np.bincount(self.patients[weights > 0], weights[weights > 0])[self.patients[rows]]
         forest = RandomForestClassifier(min_samples_leaf=3, oob_score=True, random_state=0)
-        forest.fit(self.features[rows], positive[rows], own / own.mean())
-        held_out = forest.oob_decision_function_[:, -1]
-        return forest.predict_proba(self.features)[:, -1], auc(held_out, positive[rows])(own[None])[0]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            forest.fit(self.features[rows], positive[rows], own / own.mean())
+        held_out = forest.oob_decision_function_
+        own *= (
+            held_out.sum(axis=1) > 0
+        )  # a heavily weighted patient may be in every tree, which is that warning
+        return forest.predict_proba(self.features)[:, -1], auc(held_out[:, -1], positive[rows])(own[None])[0]
 
     def probe(self, positive: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each probe's scores. The one that did better among the patients it learnt from comes first."""

@@ -146,8 +146,8 @@ def test_the_command_writes_a_report_and_acts_as_a_gate(tmp_path, command):
 
 
 def test_a_table_is_audited_without_torch(tmp_path):
-    TABLE.to_csv(tmp_path / "table.csv")
-    script = "import sys, cpath_race as cr; cr.audit('table.csv', 'group', 'disease', 'p', out='.'); print(*sys.modules)"
+    TABLE.to_csv(tmp_path / "t.csv")
+    script = "import sys, cpath_race as cr; cr.audit('t.csv', 'group', 'disease', 'p', out='.'); print(*sys.modules)"
     root = str(cr.__path__[0]).removesuffix("cpath_race")
     loaded = subprocess.check_output(
         [sys.executable, "-c", f"import sys; sys.path[0] = {root!r}; {script}"], cwd=tmp_path, text=True

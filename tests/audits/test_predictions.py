@@ -108,7 +108,7 @@ def test_a_patient_with_both_diagnoses_counts_once_in_dependence_and_twice_in_ha
 
 
 def test_many_groups_attributes_and_findings_are_one_family():
-    table = predictions(500, bias=1.5, shares=(0.5, 0.3, 0.19, 0.01)).assign(
+    table = predictions(500, bias=1.5, seed=1, shares=(0.5, 0.3, 0.19, 0.01)).assign(
         other=lambda t: t["disease"][::-1].to_numpy(), q=lambda t: t["p"][::-1].to_numpy()
     )
     results = audit(

@@ -28,7 +28,8 @@ def skewed(request, tmp_path_factory):
 @pytest.mark.parametrize("method", ["reweight", "group-dro", "adversary", "leace", "last-layer"])
 def test_each_method_halves_a_planted_shortcut_and_saves_like_any_model(skewed, method, tmp_path):
     table, store, (gap, accuracy) = skewed
-    model = cr.train(table, store, mitigation=method, attribute="group", **QUICK)
+    longer = {"epochs": 30} if method == "adversary" else {}  # it must first learn to read the group
+    model = cr.train(table, store, mitigation=method, attribute="group", **QUICK | longer)
     assert gap > 0.2
     assert measured(model)[0] < gap / 2
     assert measured(model)[1] > accuracy
