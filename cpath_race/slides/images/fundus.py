@@ -10,12 +10,12 @@ from cpath_race.slides.images.photo import as_rgb
 from cpath_race.slides.images.pictures import read_picture
 from cpath_race.slides.images.tile import Box, Tile, square
 
-_SEARCH_SIDE = 256
+_SEARCH_SIDE = 128
 _DARKEST_RETINA = 18  # as a sum of three channels: JPEG noise in a black surround stays below it
 
 
 def read_fundus(path: Path, side: int, graham: bool = False) -> Tile:
-    picture = read_picture(path, 2 * side, "black")
+    picture = read_picture(path, side, "black")
     rgb = as_rgb(picture.values)
     x, y, width, height = box = find_retina(rgb)
     pixels = square(np.asarray(Image.fromarray(rgb).crop((x, y, x + width, y + height))), side)
@@ -28,7 +28,7 @@ def find_retina(rgb: np.ndarray) -> Box:
     from scipy import ndimage
 
     step = max(min(rgb.shape[:2]) // _SEARCH_SIDE, 1)
-    light = rgb[::step, ::step].sum(axis=2, dtype=np.int16)
+    light = rgb[::step, ::step] @ np.ones(3, np.float32)
     areas, _ = ndimage.label(light > max(np.percentile(light, 90) / 10, _DARKEST_RETINA))
     sizes = np.bincount(areas.ravel(), minlength=2)[1:]
     if sizes.max() < 0.02 * light.size:

@@ -9,7 +9,7 @@ from cpath_race.slides.images.tile import Tile, square, stretched
 
 
 def read_photo(path: Path, side: int) -> Tile:
-    picture = read_picture(path, 2 * side, "white")
+    picture = read_picture(path, side, "white")
     return Tile(square(as_rgb(picture.values), side), (0, 0, *picture.size))
 
 

@@ -63,16 +63,16 @@ def _jpeg(path: Path, detail: int) -> Picture:
         return Picture.whole(imagecodecs.jpeg8_decode(data) << 16 - bits)
     with Image.open(path) as image:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-        values = _strictly(data, image.mode, detail) if image.mode in ("L", "RGB") else None
+        values = _strictly(data, image.mode, size, detail) if image.mode in ("L", "RGB") else None
         return _upright(np.asarray(image.convert("RGB")) if values is None else values, size, orientation)
 
 
-def _strictly(data: bytes, mode: str, detail: int) -> np.ndarray | None:
+def _strictly(data: bytes, mode: str, size: tuple[int, int], detail: int) -> np.ndarray | None:
     """Pillow fills a damaged JPEG with grey and says nothing. None if the complaint is not of damage."""
+    reduce = max(factor for factor in (1, 2, 4, 8) if factor == 1 or min(size) >= factor * detail)
+    width, height = (-(-length // reduce) for length in size)
     try:
-        values = simplejpeg.decode_jpeg(
-            data, "GRAY" if mode == "L" else "RGB", min_height=detail, min_width=detail
-        )
+        values = simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else "RGB", min_height=height, min_width=width)
     except ValueError as error:
         if any(sign in str(error).lower() for sign in ("premature end", "bad huffman", "instead of rst")):
             raise
