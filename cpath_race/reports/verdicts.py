@@ -57,7 +57,8 @@ def _explored(results: pd.DataFrame) -> list[str]:
         results["metric"].isin(kinds) & results["verdict"].isna() & (results["condition"] == "all")
     ]
     found = [
-        f"{kinds[row['metric']]} of {finding_name(row)}, {row['group']} against {row['reference']}, {with_interval(row)}"
+        f"{kinds[row['metric']]} of {finding_name(row)}, {row['group']} against {row['reference']}, "
+        f"{with_interval(row)}"
         for _, row in gaps[gaps["p_adjusted"] <= LEVEL].sort_values("p").iterrows()
     ]
     more = f"; and {len(found) - 2} more" * (len(found) > 2)
