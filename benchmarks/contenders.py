@@ -80,7 +80,7 @@ def encoder_alone(encoder: str, weights: str, precision: str | None = None, **_:
         with autocast(runner.device, runner.precision):
             network.embed(inputs).cpu()
 
-    encode(0)
+    runner.lanes.submit(encode, 0).result()  # in a lane: with another thread count it would compile again
     started, batches = time.time(), 0
     while time.time() - started < 6:
         batches += len(list(runner.lanes.map(encode, range(16))))

@@ -19,6 +19,7 @@ _ORDER = (
     *("demo", "cohort", "check", "extract", "train", "finetune", "predict", "attention", "saliency"),
     *("audit", "init", "run", "serve", "store", "encoders"),
 )
+_LISTS = ("--seed", "--join", "--confounder")
 
 
 class _Stderr(logging.Handler):
@@ -64,6 +65,20 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _repeated(arguments: list[str]) -> list[str]:
+    """``train COHORT --seed 0 1`` as ``--seed 0 --seed 1``. Where options come first, a word may be the input."""
+    if len(arguments) < 2 or arguments[1].startswith("-"):
+        return arguments
+    words, option = list[str](), ""
+    for word in arguments:
+        if word.startswith("-"):
+            option = word
+        elif option in _LISTS and words[-1] != option:
+            words.append(option)
+        words.append(word)
+    return words
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -73,12 +88,17 @@ def main(arguments: list[str] | None = None) -> None:
     # A scheduler warns with SIGTERM before it kills, which leaves time to stop as for Ctrl-C.
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        build_app()(arguments, prog_name="cpath-race")
+        build_app()(_repeated(sys.argv[1:] if arguments is None else arguments), prog_name="cpath-race")
     except CpathRaceError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:
         print(f"Stopped: {error}. Put that right and run the same command again.", file=sys.stderr)
+        sys.exit(StoppedError.exit_status)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is slow to import
+            raise
+        print("Stopped: the GPU is out of memory. Free it, or choose another with --device.", file=sys.stderr)
         sys.exit(StoppedError.exit_status)
     except SystemExit as exit:
         if exit.code != 130:  # typer's answer to Ctrl-C

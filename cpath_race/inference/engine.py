@@ -20,6 +20,9 @@ from cpath_race.progress import log
 _COMPILE_AFTER = {"auto": 30.0, "always": 0.0, "never": float("inf")}
 """Seconds of encoding. Compiling takes about ten and saves under a tenth, so a short job is better off without."""
 
+_LAUNCHING = threading.Lock()
+"""One for all engines: in torch 2.11, a compiled module raises if it is called while any thread compiles."""
+
 
 class Engine:
     """Safe to call from several threads, each with its own CUDA stream."""
@@ -35,7 +38,7 @@ class Engine:
         self.network = self._fast = in_float8(self._exact) if precision == "fp8" else self._exact
         self._seconds_to_compile = _compile_after(device)
         # On a GPU only the launch is serial: one thread's copies and waits overlap another's arithmetic.
-        self._launching = threading.Lock() if device.type == "cuda" else nullcontext()
+        self._launching = _LAUNCHING if device.type == "cuda" else nullcontext()
         self._compiling = threading.Lock()
 
     @torch.inference_mode()

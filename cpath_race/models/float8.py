@@ -42,6 +42,7 @@ def in_float8(encoder: Encoder) -> Encoder:
     layers = [
         (parent, name, layer)
         for parent in getattr(quantised.network, "blocks", nn.Identity()).modules()
+        if getattr(parent, "q_bias", None) is None  # EVA and BEiT read the weight without calling the layer
         for name, layer in parent.named_children()
         if type(layer) is nn.Linear and not any(side % 16 for side in layer.weight.shape)
     ]

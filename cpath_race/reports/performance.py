@@ -14,6 +14,8 @@ from cpath_race.stats.performance import estimable
 from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import with_interval
 
+_FEWEST_FOR_A_CLAIM = 5  # with three patients a class, the interval clears 0.5 for one null cohort in eight
+
 
 def performance_findings(results: pd.DataFrame) -> list[str]:
     """Plain sentences on the first condition of a table of performance rows."""
@@ -25,6 +27,8 @@ def performance_findings(results: pd.DataFrame) -> list[str]:
         headline = f"With {held_out}, there are too few to say whether {label} can be read."
     else:
         verdict = "can be read from these images" if macro["low"] > 0.5 else "was not shown to be readable"
+        if macro["low"] > 0.5 and aucs.dropna(subset="estimate")["patients"].min() < _FEWEST_FOR_A_CLAIM:
+            verdict = "may be readable, but they are too few to be sure"
         headline = f"In {held_out}, {label} {verdict}: macro AUC {with_interval(macro)}, where 0.5 is chance."
     noted = aucs.dropna(subset="note") if "note" in aucs else aucs[:0]
     return [headline, *(f"Class {row.class_name}: {row.note}." for row in noted.itertuples())]

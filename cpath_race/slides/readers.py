@@ -86,7 +86,8 @@ class _Reader:
     def run(self, call: Callable[[], T], patience: float) -> T:
         try:
             self._connection.send(call)
-            while self._connection.poll(patience):
+            # In several waits, so that time spent suspended by Ctrl-Z or a scheduler uses up only one.
+            while any(self._connection.poll(patience / 4) for _ in range(4)):
                 if (reply := self._connection.recv()) is not None:
                     break
             else:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cpath_race.features import FeatureStore
+from cpath_race.inference.scoring import read_in_groups
 from cpath_race.slides.stream import ahead
 
 _MIN_TILES = 16  # a bag this small is never thinned
@@ -42,7 +43,7 @@ class StoredBags:
         self._starts = self._lengths.cumsum() - self._lengths
         self._seen = np.clip(np.ceil(self._lengths * tile_share).astype(int), _MIN_TILES, self._lengths)
         fits = 2 * self._lengths.sum() * store.recipe.width <= self._room()
-        self._held = torch.from_numpy(store.stacked(ids)).to(device) if fits else None
+        self._held = self._hold() if fits else None
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -65,9 +66,23 @@ class StoredBags:
         # A feature that hardly varies here would otherwise be blown up where it does.
         return mean, deviation.clamp(min=0.1 * float(deviation.mean()) + 1e-8)
 
+    def _hold(self) -> Tensor:
+        """A GPU is filled a piece at a time, because it may have more memory than the job has."""
+        if self._device.type == "cpu":
+            return torch.from_numpy(self._store.stacked(self._ids))
+        shape = int(self._lengths.sum()), self._store.recipe.width
+        held = torch.empty(shape, dtype=torch.float16, device=self._device)
+        for rows, features, lengths in read_in_groups(self._store, self._ids):
+            places = (self._starts[rows] - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(
+                len(features)
+            )
+            held[torch.from_numpy(places).to(self._device)] = torch.from_numpy(features).to(held)
+        return held
+
     def _room(self) -> float:
         """Bytes of features to hold. A CPU trains far slower than it reads, unless the bags are tiny."""
         if self._device.type == "cuda":
+            torch.cuda.empty_cache()  # or the last fold's bags count as memory in use
             return 0.6 * torch.cuda.mem_get_info(self._device)[0]
         return 16e9 if self._lengths.mean() < 64 else 256e6
 

@@ -106,3 +106,11 @@ def test_check_shows_groups_and_missing_files(job, command, tmp_path):
         "002.svs",
     ):
         assert expected in printed
+
+
+def test_seeds_may_follow_one_flag_and_four_patients_a_class_make_no_claim(job, command, tmp_path):
+    arguments = ("train", job / "cohort.csv", "--store", job / "store", "--label", "group", "--out", tmp_path)
+    status, printed = command(*arguments, "--seed", 3, 4, "--epochs", 8)
+    assert status == 0
+    assert json.loads((tmp_path / "model.json").read_text())["seeds"] == [3, 4]
+    assert "too few to be sure" in printed

@@ -72,7 +72,9 @@ def _strictly(data: bytes, mode: str, size: tuple[int, int], detail: int) -> np.
     reduce = max(factor for factor in (1, 2, 4, 8) if factor == 1 or min(size) >= factor * detail)
     width, height = (-(-length // reduce) for length in size)
     try:
-        values = simplejpeg.decode_jpeg(data, "GRAY" if mode == "L" else "RGB", min_height=height, min_width=width)
+        values = simplejpeg.decode_jpeg(
+            data, "GRAY" if mode == "L" else "RGB", min_height=height, min_width=width
+        )
     except ValueError as error:
         if any(sign in str(error).lower() for sign in ("premature end", "bad huffman", "instead of rst")):
             raise
