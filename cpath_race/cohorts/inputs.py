@@ -1,9 +1,9 @@
 """Turn what a user names as input (files, folders, tables) into slides."""
 
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -45,7 +45,16 @@ def gather(
 
 
 def input_items(inputs: Inputs) -> list[Table]:
-    items = [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else list(inputs)
+    kinds = str | os.PathLike | pd.DataFrame
+    items: list[Any] = (
+        [inputs] if isinstance(inputs, kinds) or not isinstance(inputs, Iterable) else list(inputs)
+    )
+    for item in items:
+        if not isinstance(item, kinds):
+            raise InputError(
+                f"An input is a path or a table, not a {type(item).__name__}. For stored features, give the "
+                "slides' ids as text, and the store."
+            )
     if not items:
         raise InputError("No input was given. Name a slide, a folder of slides or a cohort table.")
     return items

@@ -13,6 +13,7 @@ import pandas as pd
 
 from cpath_race.artifacts import StrPath, write_file
 from cpath_race.cohorts import rows as reading
+from cpath_race.cohorts.files import extension
 from cpath_race.cohorts.rows import FORMULA, HEAD, Row, cell_text, too_large
 from cpath_race.cohorts.rows import plain as plain
 from cpath_race.errors import InputError, listing, suggestion
@@ -25,6 +26,7 @@ TABLES = (*WORKBOOKS, *(kind + packed for kind in (".csv", ".tsv", ".txt") for p
 
 def find_column(table: pd.DataFrame, name: str) -> str:
     """The table's own spelling of the column that the user named."""
+    name = str(name)  # a DataFrame's columns may be numbers
     if name in table.columns:
         return name
     matches = [column for column in table.columns if plain(column) == plain(name)]
@@ -45,6 +47,11 @@ def read_table(source: Table, expect: Collection[str] = (), *, stack: bool = Fal
         return _frame("The table", [str(name).strip() for name in body.columns], enumerate(cells, 1))
     path, names = Path(source), {plain(name) for name in expect}
     try:
+        if path.is_dir() or extension(path.name):
+            raise InputError(
+                f"{path} is {'a folder' if path.is_dir() else 'an image'}, and a table is needed here. "
+                "`cpath-race cohort` makes one from slides."
+            )
         if path.stat().st_size > reading.MAX_BYTES:
             raise too_large(path)
         if path.suffix.lower() in WORKBOOKS:

@@ -152,3 +152,14 @@ def test_tcga_tables_as_published(data, project, counts):
 def test_ham10000_as_published(data):
     cohort = read_cohort(data / "tables" / "HAM10000_metadata.csv.gz", Columns(patient="lesion_id"))
     assert (len(cohort), cohort.patients.nunique()) == (10_015, 7_470)
+
+
+def test_a_frames_numbered_column_can_be_named_by_its_number():
+    cohort = read_cohort(pd.DataFrame({"slide": ["a", "b"], 0: ["x", "y"]}))
+    assert cohort.labels(0).tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize("inputs", [object(), [7]])
+def test_an_input_that_is_no_path_or_table_is_refused(inputs):
+    with pytest.raises(InputError, match="a path or a table"):
+        gather(inputs)

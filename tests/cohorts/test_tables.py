@@ -118,3 +118,10 @@ def test_numbers():
     for text, cause in (("1,250", "decimal or thousands"), ("40x", "'40x' is not a number")):
         with pytest.raises(InputError, match=f"Line 7, column 'mpp'.*{cause}"):
             numbers(pd.Series([text], [7], name="mpp"))
+
+
+def test_slides_in_place_of_a_table_are_pointed_to_the_cohort_command(make):
+    slide = make("slides/a.svs")
+    for path, kind in ((slide, "an image"), (slide.parent, "a folder")):
+        with pytest.raises(InputError, match=f"is {kind}.*cpath-race cohort"):
+            read_table(path)
