@@ -48,9 +48,9 @@ class Trial:
 
     def kill(self, store: Path) -> str:
         """Half of the kills are at any moment, and half are aimed into a write, which is brief."""
-        process = self.start(store)
+        process, started = self.start(store), time.monotonic()
         if self.random.random() < 0.5:
-            time.sleep(self.random.uniform(0, self.seconds))
+            process.join(self.random.uniform(0, self.seconds))
         else:
             wanted, seen = self.random.integers(1, SLIDES + 1), set()
             while process.is_alive() and len(seen) < wanted:
@@ -59,6 +59,7 @@ class Trial:
             time.sleep(self.random.uniform(0, 0.01))
         process.kill()
         if _status(process) == 0:
+            self.seconds = time.monotonic() - started
             return "finished first"
         return "killed in a write" if upkeep.leftovers(store, age=0) else "killed elsewhere"
 

@@ -110,6 +110,7 @@ class Run:
         if source.id in store.index.places:
             facts = store.facts(source.id)
             row |= {column: facts.get(name) for column, name in _FACTS.items()} | {"tiles": facts["rows"]}
+            row["mpp"] = row["mpp"] and round(row["mpp"], 6)
             if store.has_mask(source.id):
                 row["picture"] = store.mask_path(source.id).relative_to(store.path).as_posix()
         return row
