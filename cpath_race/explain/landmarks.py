@@ -10,7 +10,7 @@ import shapely
 
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.files import slide_id
-from cpath_race.cohorts.tables import TABLES, find_column, plain
+from cpath_race.cohorts.tables import TABLES, plain
 from cpath_race.cohorts.values import categories, numbers
 from cpath_race.errors import InputError, listing
 from cpath_race.features import Bag, FeatureStore
@@ -77,15 +77,19 @@ def _claims(marks: pd.DataFrame, bag: Bag) -> Iterator[tuple[float, int, str, st
 def _points(path: Path) -> list[tuple]:
     table = read_table(path, expect=["slide", "x", "y", *_LABEL_NAMES])
     named = {plain(column): column for column in table.columns}
-    try:
-        label = next((named[name] for name in _LABEL_NAMES if name in named), None) or find_column(
-            table, "phenotype"
+    roles = (("slide", "slideid"), ("x",), ("y",), _LABEL_NAMES)
+    slide, *axes, label = found = [
+        next((named[name] for name in names if name in named), None) for names in roles
+    ]
+    if None in found:
+        raise InputError(
+            f"{path.name} needs the columns slide, x, y and phenotype; it has {listing(table.columns)}."
         )
-        table = table[table[label] != ""]
-        slides = table[named.get("slideid") or find_column(table, "slide")].map(slide_id)
-        x, y = (numbers(table[find_column(table, axis)]) for axis in "xy")
+    table = table[table[label] != ""]
+    try:
+        slides, (x, y) = table[slide].map(slide_id), (numbers(table[axis]) for axis in axes)
     except InputError as error:
-        raise InputError(f"{path.name} needs the columns slide, x, y and phenotype. {error}") from None
+        raise InputError(f"{path.name}: {error}") from None
     if (blank := x.isna() | y.isna()).any():
         raise InputError(f"{path.name}, line {listing(table.index[blank])}: give x and y, in level-0 pixels.")
     places = [f"{path.name} line {line}" for line in table.index]

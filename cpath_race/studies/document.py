@@ -58,10 +58,11 @@ class Document:
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+            line = error.problem_mark.line if error.problem_mark else 0
+            typed = "".join(self.text.splitlines()[line : line + 1])[:60]
             raise InputError(
-                f"{path}{line}: {error.problem}. Indent with spaces, give each key once, and put quotes "
-                "around text that holds a colon."
+                f"{path}, line {line + 1}: {error.problem}, in {typed!r}. Indent with plain spaces, give each key "
+                "once, and put quotes around text that holds a colon."
             ) from None
         except (yaml.YAMLError, RecursionError):
             raise InputError(f"{path} is not YAML. `cpath-race init` writes a study file.") from None

@@ -19,7 +19,7 @@ from cpath_race.studies.study import Study
 def load_study(path: StrPath, out: StrPath, device: str | None = None) -> Study:
     """Nothing is written to ``out``."""
     document = Document(Path(path))
-    if isinstance(version := document.values.get("version"), int) and version > VERSION:
+    if (version := str(document.values.get("version"))).isdecimal() and int(version) > VERSION:
         raise InputError(f"{path} has format {version}. Upgrade cpath-race to read it.")
     header = document.read(Header, document.values, ())
     names = {"cohort": list(header.cohorts), "encoder": list(header.encoders), "model": list(header.models)}
