@@ -47,7 +47,7 @@ def ablation_findings(results: pd.DataFrame, readable: set[str]) -> list[str]:
             losses = [
                 f"{with_interval(row)} without {row['phenotype']}" for _, row in found.head(4).iterrows()
             ]
-            sentences.append(f"In “{cohort}”, the extra loss is {', and '.join(losses)}.")
+            sentences.append(f"In “{cohort}”, the extra loss is {'; '.join(losses)}.")
     return [" ".join(sentences)]
 
 

@@ -16,7 +16,7 @@ def composition_findings(results: pd.DataFrame, attribute: str) -> list[str]:
     first = results[results["condition"] == results["condition"].iloc[0]]
     shares, excess = first[first["metric"] == "patient_share"], _of(first, "excess_share")
     text = (
-        f"The cohort {first['condition'].iloc[0]} has {counted(int(shares['slides'].sum()), 'slide')} of "
+        f"The cohort “{first['condition'].iloc[0]}” has {counted(int(shares['slides'].sum()), 'slide')} of "
         f"{counted(int(shares['patients'].sum()), 'patient')} in {counted(len(shares), 'group')}."
     )
     if len(small := shares[shares["patients"] < FEW_PATIENTS]):

@@ -56,14 +56,20 @@ def _changes(differences: pd.DataFrame) -> list[str]:
             differences[["condition", "versus", "encoder"]] == row[["condition", "versus", "encoder"]]
         ).all(axis=1)
         classes = differences[same & (differences["class_name"] != "macro")].dropna(subset="estimate")
-        most = classes.loc[(classes["estimate"] * row["estimate"]).idxmax(), "class_name"]
-        sentences.append(
-            f"The signal is {'weaker' if row['estimate'] < 0 else 'stronger'} in “{row['condition']}” than in "
-            f"“{row['versus']}”: AUC differs by {with_interval(row)}{f', most for {most}' * (len(classes) > 2)}."
+        moved = classes["class_name"][
+            (classes["low"] * row["estimate"] > 0) & (classes["high"] * row["estimate"] > 0)
+        ]
+        which = f" (for {listing(moved)})" * (0 < len(moved) < len(classes))
+        size = {"estimate": abs(row["estimate"])} | dict(
+            zip(("low", "high"), sorted(row[["low", "high"]].abs()), strict=True)
         )
-    if len(differences) and not sentences:
-        sentences.append("No difference between the cohorts was shown.")
-    return [" ".join(sentences)] * bool(sentences)
+        sentences.append(
+            f"AUC is {with_interval(size)} {'lower' if row['estimate'] < 0 else 'higher'} in “{row['condition']}” "
+            f"than in “{row['versus']}”{which}"
+        )
+    if not sentences:
+        return ["No difference between the cohorts was shown."] * bool(len(differences))
+    return [f"At the same mix of classes, {'; '.join(sentences)}."]
 
 
 def curation_blocks(

@@ -66,7 +66,7 @@ def map_pictures(tiles: pd.DataFrame, crops: Crops) -> list[Picture]:
                 left.axes[0].annotate(
                     str(number + 1),
                     (x[0], y[2]),
-                    (2, 4),
+                    (2 + 9 * number, 4),
                     textcoords="offset points",
                     weight="bold",
                     annotation_clip=False,

@@ -16,6 +16,7 @@ from cpath_race.studies.features import encoder_source
 from cpath_race.studies.finetuning import finetune
 from cpath_race.studies.networks import Network
 from cpath_race.studies.reuse import once
+from cpath_race.training import seen
 from cpath_race.training.settings import Settings
 from cpath_race.training.task import Task, make_task
 
@@ -59,6 +60,10 @@ class Design:
             found = f"only {teaching.iloc[0]!r}" if len(teaching) else "no value"
             problem = f"The training slides of {self.cohort} have {found} for {self.label!r}; two classes are needed."
             raise InputError(" ".join([problem, *self.study.cohorts[self.cohort].warnings]))
+        if self.entry.finetune and self.study.root(self.cohort).entry.modality == "slide":
+            raise InputError(
+                "Fine-tuning is for images of one tile. Give the cohort its 'modality', or remove 'finetune'."
+            )
         if self.entry.training.attribute:
             cohort.column(self.entry.training.attribute)
         if self.entry.folds:
@@ -111,6 +116,8 @@ class Design:
             f"a training patient of {self.cohort} has the same id": other.patients.isin(taught),
             "no features": ~other.table["slide"].map(store.__contains__),
         }
+        if (split := seen.tuning_split(store.recipe)) is not None:
+            reasons["the encoder was fine-tuned on the patient"] = seen.taught(other.table, split)
         left_out = {
             reason: other.table["slide"][rows].tolist() for reason, rows in reasons.items() if rows.any()
         }

@@ -29,7 +29,7 @@ class Attention(RegionAnalysis):
     title = "Where the model looks"
 
     region: str | None = None
-    """The one to draw. By default that which draws the most attention. All are tested."""
+    """The one to draw. By default that which some group's head prefers the most. All are tested."""
     min_tiles: int = Field(16, ge=1)
 
     def run(self, study: Study, folder: Path) -> Outcome:
@@ -90,7 +90,7 @@ class Attention(RegionAnalysis):
                 )
             return name
         own = results[(results["condition"] == cohort) & (results["metric"] == "attention_difference")]
-        return str(own["estimate"].astype(float).fillna(0).groupby(own["phenotype"]).mean().idxmax())
+        return str(own["estimate"].astype(float).fillna(0).groupby(own["phenotype"]).max().idxmax())
 
 
 def _examples(design: Design, regions: Regions, region: str, medians: pd.DataFrame) -> list[Example]:
