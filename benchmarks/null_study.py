@@ -50,10 +50,10 @@ def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demo", type=Path, help="the folder that `cpath-race demo` wrote")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = [null_run(given.demo.absolute(), Path(folder), seed) for seed in range(given.seeds)]
+        rows = [null_run(given.demo.absolute(), Path(folder), seed) for seed in given.seeds]
     show(rows)
     print(f"{sum(row['detected'] != 'nothing' for row in rows)} of {len(rows)} seeds detected something.")
 

@@ -65,6 +65,9 @@ def compare(scored: Scored, pairs: Sequence[tuple[str, str]], readable: set[str]
         start = {"condition": condition, "encoder": AVERAGE, "metric": "auc"}
         aucs, classes = paired_aucs(models, draws, seed)
         rows += [start | row for row in _by_class(aucs.mean(), classes, models, Estimate.columns)]
+        if all(map(estimable, models)):
+            mean = float(np.mean([_balanced_accuracy(model) for model in models]))
+            rows.append(start | {"metric": "balanced_accuracy", "class_name": "macro", "estimate": mean})
     for first, second in pairs:
         models = [scored[condition, encoder] for condition in (first, second) for encoder in encoders]
         aucs, classes = paired_aucs(models, draws, seed)
@@ -93,6 +96,11 @@ def _by_class(
     ]
     macro = columns(values[[classes.index(name) for name in sorted(large)]].mean()) if large else unknown
     return [*rows, {"class_name": "macro", "patients": known.count_patients()} | macro]
+
+
+def _balanced_accuracy(model: Predictions) -> float:
+    predicted = model.scores.argmax(axis=1)
+    return float(np.mean([np.mean(predicted[model.labels == k] == k) for k in estimable(model)]))
 
 
 def _lone_class(predictions: Predictions, seed: int) -> list[Row]:

@@ -36,10 +36,9 @@ def composition_findings(results: pd.DataFrame, attribute: str) -> list[str]:
 
 def composition_blocks(results: pd.DataFrame, attribute: str) -> list[str | Picture | Table]:
     blocks: list[str | Picture | Table] = [_table_one(results, attribute)]
-    blocks += [
-        f"In {row.condition}, {counted(int(row.estimate), 'slide')} with no {attribute} are not counted above."
-        for row in _of(results, "slides_without_group").itertuples()
-    ]
+    if len(unknown := _of(results, "slides_without_group")):
+        counts = listing(f"{row.estimate:,.0f} in “{row.condition}”" for row in unknown.itertuples())
+        blocks.append(f"Slides with no value for {attribute} are not counted above: {counts}.")
     if len(removed := _of(results, "slides_removed")):
         cells = {
             "Cohort": removed["condition"],

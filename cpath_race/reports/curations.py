@@ -85,6 +85,8 @@ def curation_blocks(
     order = list(aucs["condition"].unique())
     scores = scores.sort_values("condition", key=lambda names: names.map(order.index), kind="stable")
     table = interval_table(scores, {"condition": "Cohort", "encoder": "Encoder"}, "column")
+    first_columns = ["Cohort", "Encoder", *(name for name in columns.values() if name in table)]
+    table = table[list(dict.fromkeys([*first_columns, *table.columns]))]
     blocks: list[str | Picture | Table] = [
         _dots(aucs, model, label),
         Table(
@@ -92,6 +94,7 @@ def curation_blocks(
         ),
     ]
     if len(differences := results[results["metric"] == "auc_difference"]):
+        differences = differences[differences["encoder"] == differences["encoder"].iloc[-1]]  # their average
         differences = differences.replace({"class_name": {"macro": "Mean"}})
         table = interval_table(
             differences, {"condition": "Cohort", "versus": "Less", "encoder": "Encoder"}, "class_name"
@@ -117,7 +120,7 @@ def curation_blocks(
 
 
 def _dots(aucs: pd.DataFrame, model: str, label: str) -> Picture:
-    classes = [name for name in aucs["class_name"].unique() if name != "macro"]
+    classes = [name for name in aucs.dropna(subset="estimate")["class_name"].unique() if name != "macro"]
     panels = ["macro", *(classes if 2 < len(classes) <= _MOST_PANELS else [])]
     lines, encoders = aucs["condition"].nunique(), aucs["encoder"].nunique()
     with figure(min(5 + 1.6 * len(panels), 12), min(1.3 + lines * (0.3 + 0.1 * encoders), 24)) as drawn:
@@ -127,7 +130,7 @@ def _dots(aucs: pd.DataFrame, model: str, label: str) -> Picture:
         ):
             rows = grid.merge(aucs[aucs["class_name"] == name], how="left")
             draw_intervals(axes, rows, "condition", "encoder", null=0.5)
-            axes.set(title="Mean of the classes" if name == "macro" else short(name, 18), xlabel="AUC")
+            axes.set(title="Mean" if name == "macro" else short(name, 16), xlabel="AUC")
             axes.tick_params(labelleft=name == "macro")
         if encoders > 1:
             drawn.legend(

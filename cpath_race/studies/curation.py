@@ -10,6 +10,7 @@ from cpath_race.cohorts import Cohort, icd10
 from cpath_race.cohorts.splits import patient_labels
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import listing
+from cpath_race.stats.performance import FEW_PATIENTS
 from cpath_race.studies.schema import Several, Share, Strict
 
 
@@ -41,7 +42,7 @@ class Match(Strict):
         found = {
             **{repr(v): [cell for cell in cells if fold(cell) == fold(v)] for v in self.values},
             **{
-                f"{p}…": [cell for cell in cells if any(c.startswith(icd10.compact(p)) for c in cells[cell])]
+                f"{p}*": [cell for cell in cells if any(c.startswith(icd10.compact(p)) for c in cells[cell])]
                 for p in self.prefixes
             },
             **{
@@ -124,7 +125,11 @@ def _capped(
     affected = matched[known].groupby(patients[known]).any()
     by_group = affected.groupby(patient_labels(patients[known], groups[known]))
     if share is None:
-        share = float(by_group.mean().min()) if len(affected) else 0.0
+        shares, large = (
+            by_group.mean(),
+            by_group.size() >= FEW_PATIENTS,
+        )  # a tiny group's share is mostly luck
+        share = float(shares[large | ~large.any()].min()) if len(affected) else 0.0
     removed: list[str] = []
     for _, members in by_group if share < 1 else ():
         room = int(share * (~members).sum() / (1 - share) + 1e-9)

@@ -15,9 +15,12 @@ from cpath_race.inference.extraction import extract_sources
 from cpath_race.inference.resuming import Version, versions
 from cpath_race.inference.targets import make_target, options_for
 from cpath_race.models.loading import encoder_name, find_spec
+from cpath_race.progress import log
 
 if TYPE_CHECKING:
     from cpath_race.studies.study import Study
+
+_MOST_LOGGED = 20
 
 
 def encoder_source(study: "Study", encoder: str) -> str:
@@ -54,6 +57,8 @@ class Extraction:
 
     def run(self, scheduler: StrPath | None) -> dict[str, str]:
         """Why each slide failed."""
+        for id, reason in list(self.failed.items())[:_MOST_LOGGED]:
+            log.warning("%s: %s", id, reason)
         if not self.encoders:
             return self.failed
         study, entry = self.study, self.study.cohorts[self.cohort].entry

@@ -132,6 +132,6 @@ def test_only_presets_that_exist_are_offered(command):
     assert all(name in printed and file.is_file() for name, file in presets().items())
 
 
-@pytest.mark.parametrize("name", list(ANALYSES)[:5])
+@pytest.mark.parametrize("name", ANALYSES)
 def test_every_analysis_in_the_table_loads(name):
     assert find_analysis(name).title

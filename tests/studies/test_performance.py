@@ -64,3 +64,31 @@ def test_curation_removes_a_diagnosis_signal_and_a_random_cohort_of_that_size_do
         one(results, condition="random", metric="auc").patients
         == one(results, condition="strict", metric="auc").patients
     )
+
+
+def test_held_out_labels_never_reach_the_model_or_its_class_weights(tmp_path):
+    table, store = planted_cohort(tmp_path / "store", patients=24, tiles=6)
+    table["split"] = np.repeat(["train", "val"], 12)
+    skewed = table.assign(group=table["group"].mask(table.index > 14, "B"))
+    for name, own in (("even", table), ("skewed", skewed)):
+        run_file(write_study(tmp_path / name, own, store, ["performance"]))
+    even, other = (
+        tmp_path / name / "out/models/main/all/synthetic/model.safetensors" for name in ("even", "skewed")
+    )
+    assert even.read_bytes() == other.read_bytes()
+
+
+def test_an_outside_cohort_of_one_class_has_a_recall_and_one_of_training_patients_nothing(tmp_path):
+    table, store = planted_cohort(tmp_path / "store", patients=48)
+    table["split"] = np.repeat(["train", "val"], 24)
+    only = [
+        {"keep": {"column": column, "values": value}}
+        for column, value in (("group", "B"), ("split", "train"))
+    ]
+    cohorts = {"special": {"from": "all", "rules": only[0]}, "taught": {"from": "all", "rules": only[1]}}
+    done = run_file(
+        write_study(tmp_path, table, store, {"performance": {"outside": list(cohorts)}}, None, cohorts)
+    )
+    recall = one(done.results, condition="special", metric="recall")
+    assert (recall.class_name, recall.patients, recall.estimate > 0.8) == ("B", 12, True)
+    assert one(done.results, condition="taught").verdict == "not estimable"
