@@ -201,6 +201,23 @@ def test_an_own_module_is_tuned_as_a_copy(cohort, tmp_path, settings):
         cr.load_model(tmp_path).predict(image)
 
 
+def test_a_mitigation_applies_from_pixels(cohort, tmp_path):
+    table = pd.read_csv(cohort).assign(sex=np.where(np.arange(50) % 10 < 3, "F", "M"))
+    settings = QUICK | {"epochs": 1, "keep": "last", "slide_root": cohort.parent}
+    finetune(table, seeded_module(), "group", tmp_path / "plain", **settings)
+    finetune(
+        table,
+        seeded_module(),
+        "group",
+        tmp_path / "fair",
+        mitigation="adversary",
+        attribute="sex",
+        **settings,
+    )
+    assert not same_weights(tmp_path / "plain", tmp_path / "fair")
+    assert "adversary against sex" in (tmp_path / "fair/report.html").read_text()
+
+
 def test_bags_too_many_to_hold_train_alike_and_bad_images_are_left_out(tmp_path, monkeypatch):
     cohort = image_cohort(tmp_path, patients=20, each=2)
     (tmp_path / "images/P000-0.png").write_bytes(b"")

@@ -30,7 +30,7 @@ def cohort_table(patients):
     return table.assign(split=np.where(number < patients // 2, "train", "test"))
 
 
-def slide_study(folder, analyses, group_signal=2.0, table=None):
+def slide_study(folder, analyses, group_signal=2.0, table=None, outside=0):
     """Bags of six tiles, in which disease shifts some features a little and the group others a lot."""
     table = cohort_table(240) if table is None else table
     features = np.random.default_rng(0).standard_normal((len(table), 6, 12))
@@ -38,7 +38,10 @@ def slide_study(folder, analyses, group_signal=2.0, table=None):
     features[table["group"] == "A", :, 3:8] += group_signal
     store = store_of(folder / "store", dict(zip(table["slide"], features, strict=True)))
     model = {"label": "disease", "training": QUICK | {"seeds": [0, 1], "epochs": 3, "learning_rate": 0.001}}
-    return write_study(folder, table, store, analyses, model)
+    own, others = table.iloc[: len(table) - outside], table.iloc[len(table) - outside :]
+    others.to_csv(folder / "other.csv", index=False)
+    cohorts = {"other": {"table": "other.csv", "store": str(store.path)}} if outside else None
+    return write_study(folder, own, store, analyses, model, cohorts)
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +89,10 @@ def test_nothing_is_found_where_the_group_cannot_be_seen(tmp_path):
     assert about_group["verdict"].dropna().tolist() == ["inconclusive"] * 9
 
 
-def test_an_odds_ratio_is_reversed_on_the_same_sampler(tmp_path):
-    analysis = {"prevalence_shift": SAMPLES | {"scale": "odds", "ratios": [0, 0.25, 4, "inf"]}}
-    results = run_file(slide_study(tmp_path, analysis)).results
+def test_an_odds_ratio_is_reversed_in_an_outside_cohort(tmp_path):
+    grid = {"scale": "odds", "ratios": [0, 0.25, 4, "inf"], "test_on": "other"}
+    results = run_file(slide_study(tmp_path, {"prevalence_shift": SAMPLES | grid}, outside=100)).results
+    assert results.query("condition == 'held out at any'")["estimate"].tolist() == [25] * 4
     assert results.query("condition == 'train at 4'")["estimate"].tolist() == [16, 8, 8, 16]
     assert one(results, metric="auc", train_ratio="∞", test_ratio="0")["estimate"] < 0.5
     assert one(results, metric="auc_drop", train_ratio="4", test_ratio="0.25")["verdict"] == "detected"

@@ -31,12 +31,12 @@ def read_array(
         values = stored.read()
     if values.dtype.kind not in "biuf":
         raise SlideError(f"Its values are {values.dtype}, not real numbers. Save it as floating point.")
-    planes = np.moveaxis(values.reshape(shape), axis, 0).astype(np.float32, order="C")
+    planes = np.moveaxis(values.reshape(shape), axis, 0).astype(np.float32, order="C", copy=False)
     if not (known := np.isfinite(planes)).all():  # such as an oxygenation map outside the tissue
         if not known.any():
             raise SlideError("None of its values is a finite number. Export it again, or leave it out.")
-        planes[~known] = planes[known].min()
-    pixels = np.stack([square(plane, side) for plane in planes], axis=2)
+        planes = np.where(known, planes, planes[known].min())
+    pixels = np.stack([square(plane, side) for plane in planes]).transpose(1, 2, 0)
     if value_range is None:
         pixels = stretched(pixels)
     else:

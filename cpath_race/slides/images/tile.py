@@ -42,4 +42,6 @@ def stretched(values: np.ndarray) -> np.ndarray:
     low, high = values.min(), values.max()
     if not high - low > 1e-6 * abs(high):  # resampling leaves rounding error in a flat image
         raise SlideError("It is blank: every pixel has the same value. Export it again, or leave it out.")
-    return (values - low) / (high - low)
+    raised = values - low
+    raised /= high - low
+    return raised
