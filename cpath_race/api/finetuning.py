@@ -9,7 +9,7 @@ from torch import nn
 
 from cpath_race.api.arguments import validated
 from cpath_race.api.model import Model
-from cpath_race.api.results import check_split, publish
+from cpath_race.api.results import check_not_overwritten, check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
 from cpath_race.cohorts import Columns, Table, read_cohort
 from cpath_race.errors import InputError, counted
@@ -58,7 +58,12 @@ def finetune(
     ``docs/fine-tuning.md`` lists. Your own module is copied, not changed. The ``attrs["failed"]`` of the
     model's ``predictions`` says why any image could not be read.
     """
-    chosen = validated(_Choices, seeds=[seed], **settings)
+    if "seeds" in settings:
+        raise InputError("Fine-tuning trains one network a run. Give one `seed`.")
+    choices = validated(_Choices, seeds=[seed], **settings)
+    chosen = Settings(**choices.model_dump(include=set(Settings.model_fields)))
+    tuning = Tuning(**choices.model_dump(include=set(Tuning.model_fields)))
+    check_not_overwritten(cohort, out)
     whole = read_cohort(cohort, Columns(slide_column, id_column, patient_column, slide_root))
     sources = {source.id: source for source in whole.sources()}
     given = {"graham": graham, "dataset": dataset, "value_range": value_range}
@@ -75,9 +80,10 @@ def finetune(
     notes, folder = describe_left_out(left_out), output_folder(out)
     for note in notes:
         log.warning(note)
-    classifier, failed = tune(table, label, sources, target, chosen, chosen, folder, bag)
+    classifier, failed = tune(table, label, sources, target, chosen, tuning, folder, bag)
 
     model = Model(classifier, own, folder)
+    model._split = table[["slide", "patient", "split"]]
     held_out = table[(table["split"] != "train") & ~table["slide"].isin(failed.keys())]
     scores = model._predict(held_out, [sources[id] for id in held_out["slide"]], None)
     failed |= scores.attrs["failed"]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cpath_race.api.arguments import with_scale
 from cpath_race.artifacts import StrPath
-from cpath_race.cohorts import Columns, Inputs, Source, gather
+from cpath_race.cohorts import Columns, Inputs, Source, gather, read_table
 from cpath_race.cohorts.tables import TABLES
 from cpath_race.errors import InputError, SlideError, listing
 from cpath_race.explain.attention import Attention, attend
@@ -25,7 +25,7 @@ from cpath_race.models.loading import EncoderLike
 from cpath_race.models.tuned import tuned_folder
 from cpath_race.stats.predictions import prediction_table
 from cpath_race.training.bags import bag_table
-from cpath_race.training.seen import marked, tuning_split
+from cpath_race.training.seen import SPLIT, marked, tuning_split, with_sides
 
 
 class Model:
@@ -35,6 +35,7 @@ class Model:
         self, classifier: Classifier, encoder: EncoderLike | None = None, weights: StrPath | None = None
     ) -> None:
         self._classifier, self._encoder, self._weights = classifier, encoder, weights
+        self._split: pd.DataFrame | None = None
         self.label: str = classifier.card.label
         self.classes: list[str] = list(classifier.card.classes)
         self.recipe: Recipe = classifier.card.recipe
@@ -65,8 +66,13 @@ class Model:
         stored = self._open(store)
         columns = Columns(slide_column, id_column, patient_column, slide_root)
         known, sources = self._gather(inputs, stored, columns, slide_mpp)
+        if self._split is not None and "split" not in known:
+            known = with_sides(known, self._split)
         known = marked(known, tuning_split(self.recipe, self._weights), self.recipe.encoder)
-        return self._predict(known, sources, stored)
+        table = self._predict(known, sources, stored)
+        if self._split is not None and "split" not in table:  # a bag's id is known only now
+            table = with_sides(table, self._split)
+        return table
 
     def _predict(
         self, known: pd.DataFrame, sources: Sequence[Source], store: FeatureStore | None
@@ -166,4 +172,7 @@ def load_model(
     ``weights`` is the encoder's checkpoint, if it has moved; ``encoder`` is your own module, if it was one.
     """
     weights = weights or tuned_folder(path)
-    return Model(load_classifier(Path(path)).to(choose_device(device)), encoder, weights)
+    model = Model(load_classifier(Path(path)).to(choose_device(device)), encoder, weights)
+    if Path(path, SPLIT).is_file():  # a model is shared without it
+        model._split = read_table(Path(path, SPLIT))
+    return model

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from cpath_race.api.model import Model
-from cpath_race.cohorts import write_table
+from cpath_race.artifacts import StrPath
+from cpath_race.cohorts import Table, write_table
 from cpath_race.errors import InputError, listing
 from cpath_race.progress import log
 from cpath_race.reports.page import write_report
@@ -16,6 +17,7 @@ from cpath_race.stats.performance import performance
 from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import results_table
 from cpath_race.training.labels import check_classes
+from cpath_race.training.seen import SPLIT
 
 
 def check_split(table: pd.DataFrame, label: str, remedy: str) -> None:
@@ -29,6 +31,15 @@ def check_split(table: pd.DataFrame, label: str, remedy: str) -> None:
         )
 
 
+def check_not_overwritten(cohort: Table, out: StrPath | None) -> None:
+    if out is None or isinstance(cohort, pd.DataFrame):
+        return
+    if Path(cohort).resolve() in [
+        Path(out, name).resolve() for name in (SPLIT, "predictions.csv", "results.csv")
+    ]:
+        raise InputError(f"The results in {out} would overwrite the cohort {cohort}. Choose another --out.")
+
+
 def publish(
     model: Model,
     scored: Mapping[str, pd.DataFrame],
@@ -39,6 +50,11 @@ def publish(
 ) -> None:
     """Give the model its results on the ``scored`` parts of ``table``, of which the first leads, and save them."""
     classes = sorted(set(table[model.label]))
+    if unseen := [name for name in classes if name not in model.classes]:
+        notes = [
+            *notes,
+            f"No training slide has the class {listing(unseen)}, so its AUC is 0.5 by construction.",
+        ]
     predictions = {name: Predictions.from_table(part, model.label, classes) for name, part in scored.items()}
     model.predictions = pd.concat(scored.values(), ignore_index=True)
     model.results = results_table(

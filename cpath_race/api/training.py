@@ -10,7 +10,7 @@ from torch import nn
 
 from cpath_race.api.arguments import several, validated
 from cpath_race.api.model import Model
-from cpath_race.api.results import check_split, publish
+from cpath_race.api.results import check_not_overwritten, check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
 from cpath_race.cohorts import Columns, Table, read_cohort, write_table
 from cpath_race.errors import InputError, counted, listing
@@ -52,7 +52,7 @@ def train(
     once, and the saved model is trained on them all. Slides that share a value of the column ``bag`` form
     one bag. ``uncertain`` and ``blank`` say what labels of -1 and empty cells mean.
     """
-    chosen = validated(Settings, seeds=None if seed is None else several(seed), **settings)
+    chosen = validated(Settings, **{"seeds": None if seed is None else several(seed)} | settings)
     own = encoder if isinstance(encoder, nn.Module) else None
     settled = own is not None and isinstance(
         store, FeatureStore
@@ -61,7 +61,7 @@ def train(
     table = read_cohort(cohort, Columns(slide_column, id_column, patient_column))
     task = make_task(table, features, label, _saved_split(keep_split), uncertain, blank)
     task = task.bagged(bag) if bag else task
-    if folds is not None or keep_together:
+    if folded := folds is not None or bool(keep_together):
         task = _folded(task, 3 if folds is None else folds, keep_together)
     else:
         check_split(task.table, task.label, "add patients, or use --folds")
@@ -69,13 +69,14 @@ def train(
         raise InputError(
             f"{out} holds a fine-tuned encoder, whose split would be lost. Choose another folder."
         )
+    check_not_overwritten(cohort, out)
     folder = None if out is None else output_folder(out)
     notes = describe_left_out(task.left_out)
     for note in notes:
         log.warning(note)
 
     held_out, scored = task.side("val", "test"), {}
-    if folds is not None or keep_together:
+    if folded:
         scored["cross-validation"] = task.side("train").out_of_fold(lambda part: part.fit(chosen, device))
     classifier = task.side("train").fit(chosen, device)
     remember_bag(classifier, bag)
@@ -84,10 +85,11 @@ def train(
             scored = {split: held_out.side(split).predict(classifier, task.classes)} | scored
 
     model = Model(classifier, own)
+    model._split = task.table[["slide", "patient", "split"]]
     if folder:
         classifier.save(folder)
         write_table(task.table.filter(["slide", "patient", "split", "fold"]), folder / SPLIT)
-    publish(model, scored, task.table, notes, _methods(classifier.card, task, keep_together), folder)
+    publish(model, scored, task.table, notes, _methods(classifier.card, task, keep_together, folded), folder)
     return model
 
 
@@ -105,7 +107,7 @@ def _folded(task: Task, folds: int, together: str | None) -> Task:
     return replace(task, table=pd.concat([pool.astype({"fold": "Int64"}), task.table[test]]))
 
 
-def _methods(card: Card, task: Task, together: str | None) -> list[str]:
+def _methods(card: Card, task: Task, together: str | None, folded: bool) -> list[str]:
     done = card.training
     methods = [
         f"Features are from {card.recipe}, with its weights frozen. A gated-attention model with a head for "
@@ -113,7 +115,7 @@ def _methods(card: Card, task: Task, together: str | None) -> list[str]:
         f"{done['batch_size']} a step, with class weights. Probabilities are averaged over "
         f"{counted(len(card.seeds), 'seed')} ({listing(card.seeds)}). No held-out slide chose a checkpoint.",
     ]
-    if "fold" in task.table:
+    if folded:
         whole = f"each {together} and patient" if together else "each patient"
         methods.append(
             f"Cross-validation used {task.table['fold'].nunique()} folds that keep {whole} whole. Its intervals "

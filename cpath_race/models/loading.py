@@ -78,7 +78,9 @@ def find_spec(name: str) -> Spec:
     if name.startswith("timm:"):
         return _timm_spec(name.removeprefix("timm:"))
     if name.startswith(OWN_MODULE):
-        raise InputError(f"The encoder {name} is your own torch module. Pass it again, as `encoder=`.")
+        raise InputError(
+            f"The encoder {name} is your own torch module. Pass it as `encoder=` to `train` or `load_model`."
+        )
     if name.startswith(TUNED):
         raise InputError(
             f"The folder of the fine-tuned encoder {name} was not found. Give it with --weights."

@@ -29,6 +29,8 @@ def labelled_split(
     """
     labels, unsure = read_labels(cohort, label, uncertain, blank)
     label, labelled = str(labels.name), labels != ""
+    if label in ("predicted", "fold", *(f"p_{name}" for name in labels.unique())):
+        raise InputError(f"The results have their own column called {label!r}. Rename the label's column.")
     table, patients = cohort.table.assign(**{label: labels}), cohort.where(labelled).patients
     if not labelled.any():
         check_classes(labels[labelled], "The cohort")

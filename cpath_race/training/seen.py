@@ -44,6 +44,13 @@ def sides(split: pd.DataFrame | None) -> dict[str, str]:
     return {patient: side for patient, side in rows if side}
 
 
+def with_sides(table: pd.DataFrame, split: pd.DataFrame) -> pd.DataFrame:
+    """With the side of each slide that a model was trained or measured on, so that an audit can tell."""
+    keys = [name for name in ("slide", "patient") if name in table]
+    found = table[keys].merge(split[_COLUMNS], how="left", on=keys)["split"]
+    return table.assign(split=found.fillna("").to_numpy(object)) if found.notna().any() else table
+
+
 def taught(table: pd.DataFrame, split: pd.DataFrame) -> pd.Series:
     """Which rows are of a training image or patient."""
     training = split[split["split"] == "train"]

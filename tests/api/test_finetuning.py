@@ -106,7 +106,7 @@ def test_training_patients_are_never_scored_as_held_out(cohort, tuned, store):
     ):
         with pytest.raises(InputError, match=r"40 patients \(P0.*cannot be scored as held out"):
             attempt()
-    assert model.predict(cohort, store)["split"].tolist() == split["split"].replace("val", "").tolist()
+    assert model.predict(cohort, store)["split"].tolist() == split["split"].tolist()
 
 
 def test_the_folder_can_move_but_not_change(cohort, tuned, tmp_path):
@@ -199,6 +199,24 @@ def test_an_own_module_is_tuned_as_a_copy(cohort, tmp_path, settings):
     assert cr.load_model(tmp_path, encoder=Small()).predict(image).equals(model.predict(image))
     with pytest.raises(InputError, match="your own torch module"):
         cr.load_model(tmp_path).predict(image)
+
+
+def test_the_defaults_are_filled_in_and_recorded(tmp_path):
+    finetune(
+        image_cohort(tmp_path, patients=12),
+        Small(),
+        "group",
+        tmp_path / "out",
+        modality="photo",
+        tile_size=16,
+    )
+    done = record(tmp_path / "out")
+    assert (done["epochs"], len(done["losses"]), done["learning_rate"], done["keep"]) == (
+        20,
+        20,
+        1e-4,
+        "loss",
+    )
 
 
 def test_a_mitigation_applies_from_pixels(cohort, tmp_path):

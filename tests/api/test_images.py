@@ -53,7 +53,7 @@ def test_a_patients_images_form_one_bag(pairs, tmp_path):
     model = cr.load_model(tmp_path)
     for table in (model.predict(cohort, store), model.predict(cohort)):
         assert table["slide"].tolist() == table["patient"].tolist() == [f"P{n:03d}" for n in range(30)]
-        held_out = table.set_index("slide").loc[trained.predictions["slide"]]
+        held_out = table.query("split == 'val'")
         np.testing.assert_allclose(held_out["p_B"], trained.predictions["p_B"], atol=1e-3)
     with pytest.raises(InputError, match="bags by 'patient'"):
         model.predict(cohort.parent / "images", store)

@@ -25,9 +25,12 @@ def predict(
     from cpath_race.api.model import load_model
     from cpath_race.artifacts import output_folder
     from cpath_race.cohorts import write_table
+    from cpath_race.cohorts.tables import WORKBOOKS
 
     if out.is_dir() or out.resolve() in [path.resolve() for path in inputs]:
         raise InputError(f"--out {out} is a folder or one of the inputs. Name a new .csv file.")
+    if out.suffix.lower() in WORKBOOKS:
+        raise InputError(f"--out is {out}, but the table is written as text. Name a .csv or .tsv file.")
     loaded = load_model(model, weights=weights, device=device)
     output_folder(out.parent)
     table = loaded.predict(
