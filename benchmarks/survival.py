@@ -54,7 +54,7 @@ class Trial:
         else:
             wanted, seen = self.random.integers(1, SLIDES + 1), set()
             while process.is_alive() and len(seen) < wanted:
-                seen.update(store.glob("sets/*/.partial-*"))
+                seen.update(store.glob("sets/[!.]*/.partial-*"))
                 time.sleep(0.002)
             time.sleep(self.random.uniform(0, 0.01))
         process.kill()
@@ -128,8 +128,9 @@ def main() -> None:
         parser.error("--small-disk is filled to the brim, so it must be under 100 MB.")
     with tempfile.TemporaryDirectory() as name:
         trial, store = Trial(Path(name)), Path(name, "store")
-        rounds = [(trial.kill, store)] * arguments.kills + [(trial.pair, store)] * arguments.pairs
+        rounds = [(trial.pair, store)] * arguments.pairs
         rounds += [(trial.fill, arguments.small_disk / "store")] * 20 if arguments.small_disk else []
+        rounds += [(trial.kill, store)] * arguments.kills
         tally: Counter[str] = Counter()
         for disturb, place in rounds:
             while (event := disturb(place)) == "finished first":

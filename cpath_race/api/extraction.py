@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 
 from cpath_race.api.arguments import several, with_scale
 from cpath_race.artifacts import StrPath, key
 from cpath_race.cohorts import Columns, Inputs, Source, gather
 from cpath_race.errors import InputError, listing
-from cpath_race.features import FeatureStore
+from cpath_race.features import FeatureStore, StoreLike
 from cpath_race.inference.extraction import extract_sources
 from cpath_race.inference.targets import endings_for, make_target, options_for
 from cpath_race.models.loading import EncoderLike, encoder_name
@@ -17,7 +18,7 @@ from cpath_race.models.loading import EncoderLike, encoder_name
 
 def extract(
     inputs: Inputs,
-    store: StrPath,
+    store: StoreLike,
     encoder: EncoderLike | Sequence[EncoderLike],
     *,
     modality: str = "slide",
@@ -54,13 +55,19 @@ def extract(
         modality, {"graham": graham, "dataset": dataset, "value_range": value_range}, sources
     )
     encoders = {encoder_name(one): one for one in several(encoder)}
+    if lost := [
+        one
+        for one in several(encoder)
+        if not isinstance(one, str | PathLike) and one not in encoders.values()
+    ]:
+        raise InputError(f"Two encoders would be stored as {encoder_name(lost[0])}. Give each its own store.")
     files = _weights_by_encoder(weights, list(encoders))
     maker = partial(
         make_target, mpp=mpp, tile_size=tile_size, precision=precision, modality=modality, options=options
     )
     stores, failed = extract_sources(
         [source for source in sources if int(key(source.id), 16) % shards == number],
-        store,
+        store.path if isinstance(store, FeatureStore) else store,
         [partial(maker, one, files.get(name)) for name, one in encoders.items()],
         device=device,
         scheduler=scheduler,

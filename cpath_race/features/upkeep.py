@@ -3,6 +3,7 @@
 import time
 from collections.abc import Container
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from cpath_race.artifacts import PARTIAL
@@ -67,7 +68,8 @@ def leftovers(root: Path, age: float = ABANDONED_SECONDS) -> list[Path]:
     """Unfinished writes that nobody has touched for ``age`` seconds."""
     found = []
     for place in ("", "*/", "*/*/"):
-        for path in root.glob(f"{place}{PARTIAL}*"):
+        # Path.glob raises where another run renames a folder that it is about to enter.
+        for path in map(root.joinpath, glob(f"{place}{PARTIAL}*", root_dir=root)):  # noqa: PTH207
             with suppress(FileNotFoundError):
                 if (
                     not age

@@ -6,12 +6,13 @@ import time
 from contextlib import contextmanager
 from functools import partial
 
+import dask
 import psutil
 import pytest
 
 from cpath_race.cluster import WorkerLostError, open_cluster, open_workers, resident, spread
 from cpath_race.cluster.local import visible_gpus
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, StoppedError
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +121,20 @@ def test_a_script_needs_no_guard_and_its_workers_die_with_it(tmp_path):
         [sys.executable, script], stdout=subprocess.PIPE, text=True, timeout=120, check=False
     )
     assert done.stdout.split() == ["started", "2"]
+
+
+def test_a_lost_scheduler_stops_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("cpath_race.cluster.opening.CONNECT_SECONDS", 3)
+    file, private = tmp_path / "dask.json", ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "dask", "scheduler", "--port", "0", "--scheduler-file", file, *private]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            while not file.exists() and scheduler.poll() is None:
+                time.sleep(0.1)
+            with dask.config.set({"distributed.comm.timeouts.connect": "2s"}), open_workers(file) as workers:
+                workers.submit("never", int)
+                scheduler.kill()
+                with pytest.raises(StoppedError, match="scheduler was lost"):
+                    list(workers.finished())
+        finally:
+            scheduler.kill()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file, save_file
+from torch import nn
 
 import cpath_race as cr
 from cpath_race.inference import extraction, filling
@@ -151,3 +152,13 @@ def test_killed_runs_and_two_at_once_end_with_equal_features():
     command = [sys.executable, "-m", "benchmarks.survival", "--kills", "4", "--pairs", "1"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
     assert "All 5 rounds ended" in done.stdout, done.stderr
+
+
+def test_a_returned_store_takes_more_slides(batch, tiny):
+    shutil.copy(batch.slides / "alpha.svs", new := batch.folder / "echo.svs")
+    assert list(cr.extract(new, cr.open_store(batch.store), **tiny)) == [*IDS, "echo"]
+
+
+def test_two_modules_of_one_name_are_refused(batch):
+    with pytest.raises(cr.CpathRaceError, match="Two encoders"):
+        cr.extract(batch.slides, batch.store, [nn.Flatten(), nn.Flatten()])
