@@ -77,7 +77,8 @@ def extract(
         patient_column=patient_column,
         slide_root=slide_root,
     )
-    print(f"Features are in {store}.")
+    if len(features):
+        print(f"Features are in {store}.")
     if features.failed:
         raise Exit(SlideError.exit_status)
 
