@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.calibration.rules import Count, Simulation
-from benchmarks.calibration.scores import Outcomes, Random, alarm, covers
+from benchmarks.calibration.trials import Outcomes, Random, alarm, covers
 from cpath_race.audits.regions import ablation_rows
 from cpath_race.explain.regions import ablate
 from cpath_race.inference.scoring import TileScores

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.calibration import scores
+from benchmarks.calibration.dependence import power, two_sites
+from benchmarks.calibration.harm import missed_cases
 from benchmarks.calibration.rules import Count, Simulation
+from benchmarks.calibration.trials import Outcomes, Random, alarm, shift
 from cpath_race.reports.style import figure, rendered
 
 _REPETITIONS = 200
 
 
-def _dependence(random: scores.Random, size: int, effect: float) -> scores.Outcomes:
-    return scores.power(random, partial(scores.two_sites, effect=scores.shift(effect), patients=size))
+def _dependence(random: Random, size: int, effect: float) -> Outcomes:
+    return power(random, partial(two_sites, effect=shift(effect), patients=size))
 
 
-def _harm(random: scores.Random, size: int, effect: float) -> scores.Outcomes:
-    return {
-        Count("Harm", "power"): scores.alarm(scores.missed_cases(random, (size, size), (0.1, 0.1 + effect)))
-    }
+def _harm(random: Random, size: int, effect: float) -> Outcomes:
+    return {Count("Harm", "power"): alarm(missed_cases(random, (size, size), (0.1, 0.1 + effect)))}
 
 
 _PANELS = (

@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from benchmarks.calibration.dependence import skewed
 from benchmarks.calibration.rules import Count, Simulation
-from benchmarks.calibration.scores import (
+from benchmarks.calibration.trials import (
     MARGIN,
     Outcomes,
     Random,
@@ -14,7 +15,6 @@ from benchmarks.calibration.scores import (
     covers,
     effort,
     sample,
-    skewed,
     tested,
 )
 from cpath_race.audits.cases import Cases

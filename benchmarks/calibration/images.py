@@ -17,7 +17,7 @@ from torch import nn
 import cpath_race as cr
 from benchmarks.calibration.fitted import cases_of, view_of
 from benchmarks.calibration.rules import Count, Simulation
-from benchmarks.calibration.scores import MARGIN, Outcomes, Random, alarm, effort
+from benchmarks.calibration.trials import MARGIN, Outcomes, Random, alarm, effort
 from cpath_race.audits.confounding import confounding
 from cpath_race.audits.dependence import dependence
 from cpath_race.audits.encoding import encoding

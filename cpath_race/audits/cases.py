@@ -98,7 +98,7 @@ class Sample:
     threshold: float = 0.5
 
     def where(self, keep: np.ndarray) -> "Sample":
-        return replace(self, **{k: v[keep] for k, v in vars(self).items() if isinstance(v, np.ndarray)})  # type: ignore[arg-type]
+        return replace(self, **{k: v[keep] for k, v in vars(self).items() if isinstance(v, np.ndarray)})
 
     def count(self, keep: np.ndarray | slice = slice(None)) -> int:
         return len(np.unique(self.patients[keep]))

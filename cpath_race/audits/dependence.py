@@ -62,7 +62,7 @@ def _against_reference(sample: Sample, group: str, margin: float, effort: Effort
         "with the finding": contrast.where(sample.positive),
         "without the finding": contrast.where(~sample.positive),
     }
-    sides = [
+    sides: list[Row] = [
         {"condition": name} | measured(part, sample.scores, effort)
         for name, part in parts.items()
         if min(part.sizes) >= MIN_PATIENTS and part.sizes != contrast.sizes

@@ -44,7 +44,12 @@ def overall(cases: Cases, finding: Finding, effort: Effort) -> list[Row]:
     """The model's AUC on all the audited patients, which shows a score that points the wrong way."""
     rows = cases.audited & (finding.diagnoses != "") & ~np.isnan(finding.scores)
     positive, patients = finding.positive[rows], cases.patients[rows]
-    row = {"analysis": "audit", "condition": "all", "metric": "auc", "patients": len(np.unique(patients))}
+    row: Row = {
+        "analysis": "audit",
+        "condition": "all",
+        "metric": "auc",
+        "patients": len(np.unique(patients)),
+    }
     if (fewest := fewer_side(positive, patients)) < MIN_PATIENTS:
         return [row]
     row |= widened(patient_auc(finding.scores[rows], positive, patients, effort), fewest)

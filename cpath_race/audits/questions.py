@@ -54,24 +54,24 @@ def answer(cases: Cases, plan: Plan, features: Features | None = None) -> list[R
 
 
 def _score_steps(cases: Cases, plan: Plan, effort: Effort) -> Iterator[Step]:
-    def on_sample(question: Callable[..., list[Row]], margin: float | None, *pair: object) -> list[Row]:
-        return question(cases.sample(*pair), margin, effort)  # type: ignore[arg-type]
+    def step(
+        question: Callable[..., list[Row]], finding: Finding, attribute: Attribute, margin: float | None
+    ) -> Step:
+        shared = finding.names | {"attribute": attribute.name}
+        return shared, lambda: question(cases.sample(finding, attribute), margin, effort)
 
-    crossed = [first.crossed(second) for first, second in combinations(cases.attributes, 2)]
-    asked = {
-        "dependence": [(dependence, plan.auc_margin, attribute) for attribute in cases.attributes],
-        "harm": [
-            (harm, None if a in crossed else plan.rate_margin, a)
-            for a in [*cases.attributes, *crossed]
-            if a.order
-        ],
-    }
-    for name, finding in product(asked, cases.findings):
-        for question, margin, attribute in asked[name] if name in plan.questions else ():
-            yield (
-                finding.names | {"attribute": attribute.name},
-                partial(on_sample, question, margin, finding, attribute),
-            )
+    if "dependence" in plan.questions:
+        yield from (
+            step(dependence, *pair, plan.auc_margin) for pair in product(cases.findings, cases.attributes)
+        )
+    if "harm" in plan.questions:
+        yield from (step(harm, *pair, plan.rate_margin) for pair in product(cases.findings, cases.attributes))
+        crossed = [first.crossed(second) for first, second in combinations(cases.attributes, 2)]
+        yield from (
+            step(harm, finding, both, None)
+            for finding, both in product(cases.findings, crossed)
+            if both.order
+        )
     for finding in cases.findings:
         yield finding.names, partial(overall, cases, finding, effort)
 

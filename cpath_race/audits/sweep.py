@@ -34,7 +34,7 @@ def sweep(
 
     contrast = Contrast.of(view.patients[rows], ~learn & member, ~learn & ~member, strata)
     test, weights = contrast.rows, contrast.weights[None]
-    start = {"analysis": "use", "group": group, "reference": attribute.reference, "encoder": view.name}
+    start: Row = {"analysis": "use", "group": group, "reference": attribute.reference, "encoder": view.name}
     start["patients"], found = sum(contrast.sizes), []
     for number, (scale, own, layer) in enumerate(zip(scales, scores, hidden, strict=True)):
         layer = (layer - layer[learn].mean(axis=0)) / (layer[learn].std(axis=0) + 1e-6)

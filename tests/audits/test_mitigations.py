@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.calibration.scores import sample
+from benchmarks.calibration.trials import sample
 from cpath_race.audits.mitigation import at_specificity, choose, compare
 from cpath_race.errors import InputError
 from cpath_race.stats.intervals import Effort

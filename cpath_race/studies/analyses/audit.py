@@ -12,6 +12,7 @@ from cpath_race.audits.vectors import gather_features
 from cpath_race.cohorts import read_table
 from cpath_race.reports.audit import audit_limits, audit_methods, question_blocks, verdict_table
 from cpath_race.reports.forest import forest_plot
+from cpath_race.reports.probing import Blocks
 from cpath_race.reports.verdicts import audit_findings, audit_notes, primary_tests
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Analysis, Outcome
@@ -40,7 +41,7 @@ class _Questions(Analysis, Choices):
         rows = answer(cases, plan, features)
         results = results_table(rows)
         tests, alone = primary_tests(results), len(plan.questions) == 1
-        blocks = [forest_plot(tests), verdict_table(tests), *audit_notes(results)]
+        blocks: Blocks = [forest_plot(tests), verdict_table(tests), *audit_notes(results)]
         blocks += [block for name in tests["analysis"].unique() for block in question_blocks(results, name)]
         own = {"analysis": plan.questions[0]} if self.asks != QUESTIONS else {}
         findings = audit_findings(results, tuple(cases.confounders), advise=not alone)
@@ -91,7 +92,8 @@ class _OfModel(_Questions):
         (design,) = self.trained(study)
         table, shared = predictions(design), {"model": self.model, "cohort": design.cohort}
         if not NEED_FEATURES & set(self.asked()):
-            return self.outcome(*self.cases(study, table, (design.label,)), None, **shared)
+            cases, plan = self.cases(study, table, (design.label,))
+            return self.outcome(cases, plan, None, **shared)
         network = None
         if (
             not design.entry.folds

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -117,7 +117,7 @@ class Mitigation(Analysis):
     def _candidate(self, design: Design, task: Task, method: str, factor: float) -> _Candidate:
         given = design.entry.training
         seeds = (*given.seeds, *range(max(given.seeds) + 1, max(given.seeds) + 1 + self.runs))[: self.runs]
-        changes = {"seeds": seeds, "mitigation": None, "attribute": None}
+        changes: dict[str, Any] = {"seeds": seeds, "mitigation": None, "attribute": None}
         if method != NONE:
             changes |= {"mitigation": method, "attribute": design.study.attribute}
         if method not in (NONE, "reweight"):
