@@ -35,8 +35,11 @@ def audited(table: str, attribute: list[str], out: str | None) -> dict[str, Any]
     import cpath_race as cr
 
     results = cr.audit(table, attribute, "disease", "p", "site", out).results
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return {"tests": int(results["verdict"].count()), "finished": time.time(), "resident_gb": peak}
+    used = {
+        "cpu": time.process_time(),
+        "resident_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+    }
+    return {"tests": int(results["verdict"].count()), "finished": time.time()} | used
 
 
 def main() -> None:
@@ -54,6 +57,7 @@ def main() -> None:
                 }
                 | {
                     "seconds": f"{run['finished'] - run['launched']:.1f}",
+                    "CPU seconds": f"{run['cpu']:.1f}",
                     "peak GB": f"{run['resident_gb']:.2f}",
                 }
             )

@@ -176,7 +176,7 @@ SIMULATIONS = [
     Simulation("severity", "The same, with disease half as visible in one group", severity, 200),
     Simulation(
         "shortcut",
-        "The same as the first, and the score is a model that was fitted to both features",
+        "400 skewed patients to train and 400 to test; the score is a model that learnt the shortcut",
         shortcut,
         400,
     ),

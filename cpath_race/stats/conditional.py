@@ -18,9 +18,9 @@ def conditional_auc(scores: np.ndarray, member: np.ndarray, strata: np.ndarray) 
 
     def statistic(weights: np.ndarray) -> np.ndarray:
         running = np.zeros((len(weights), len(others) + 1))
-        np.cumsum(weights[:, others], axis=1, out=running[:, 1:])
-        ours, before = weights[:, members], running[:, first]
-        wins = np.einsum("ij,ij->i", ours, (running[:, under] + running[:, up_to]) / 2 - before)
-        return ratio(wins, np.einsum("ij,ij->i", ours, running[:, last] - before))
+        np.cumsum(weights.take(others, 1), axis=1, out=running[:, 1:])
+        ours, before = weights.take(members, 1), running.take(first, 1)
+        wins = np.einsum("ij,ij->i", ours, (running.take(under, 1) + running.take(up_to, 1)) / 2 - before)
+        return ratio(wins, np.einsum("ij,ij->i", ours, running.take(last, 1) - before))
 
     return statistic

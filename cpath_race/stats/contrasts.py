@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
 
 from cpath_race.stats.bootstrap import Statistic, estimate
 from cpath_race.stats.conditional import conditional_auc
 from cpath_race.stats.intervals import Effort, shares, widened
 from cpath_race.stats.metrics import ratio
-from cpath_race.stats.shifts import shuffled_p, standardised_total
+from cpath_race.stats.shifts import shift_p
 
 _NORMAL_FROM = 200  # patients in the smaller group
 _MOST_SHUFFLED = 5000  # of the larger group; by then more of them add no power
@@ -129,13 +128,5 @@ class Contrast:
 
     def _p(self, values: np.ndarray, effort: Effort, one_sided: bool) -> float:
         first = np.unique(self.patients, return_index=True)[1]
-        z = standardised_total(values, self.patients, self.member[first], self.strata[first])
-        if self.effective_size >= _NORMAL_FROM:
-            observed = z(self.member[first][None])[0]
-            return float(ndtr(-observed) if one_sided else 2 * ndtr(-abs(observed)))
-        return shuffled_p(
-            z if one_sided else lambda members: np.abs(z(members)),
-            self.member[first],
-            self.strata[first],
-            effort,
-        )
+        shuffled = effort if self.effective_size < _NORMAL_FROM else None
+        return shift_p(values, self.patients, self.member[first], self.strata[first], shuffled, one_sided)

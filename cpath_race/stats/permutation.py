@@ -38,3 +38,25 @@ def permutation_p(observed: float, null: np.ndarray) -> float:
 def enough_shuffles(tests: int, level: float = 0.05) -> int:
     """So many that the smallest p is a quarter of what Holm's correction asks of ``tests`` tests."""
     return max(SHUFFLES, round(4 * tests / level) - 1)
+
+
+def shuffled_totals(
+    values: np.ndarray, member: np.ndarray, strata: np.ndarray, shuffles: int, seed: int
+) -> Iterator[np.ndarray]:
+    """The members' totals of ``values`` [patients, columns], for some shuffles within strata at a time.
+
+    With two groups a shuffle is only a choice of members, which is several times faster to draw than an order.
+    """
+    order = np.argsort(strata, kind="stable")
+    parts = [
+        (values[rows], member[rows].sum())
+        for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
+    ]
+    random, step = np.random.default_rng(seed), max(_POSITIONS_AT_ONCE // len(member), 1)
+    for done in range(0, shuffles, step):
+        totals = np.zeros((min(step, shuffles - done), values.shape[1]))
+        for own, members in parts:
+            keys = random.random((len(totals), len(own)))
+            if members:
+                totals += (keys <= np.partition(keys, members - 1, axis=1)[:, members - 1, None]) @ own
+        yield totals

@@ -1,24 +1,47 @@
 """The test behind every contrast: are the members' values shifted from the others' of their stratum?"""
 
-from collections.abc import Callable
-
 import numpy as np
+from scipy.special import ndtr
 
 from cpath_race.stats.intervals import Effort
-from cpath_race.stats.permutation import SHUFFLES, patient_shuffles, permutation_p
+from cpath_race.stats.permutation import SHUFFLES, permutation_p, shuffled_totals
 
 _SETTLED = 50  # shuffles as extreme as the data, after which more would not change the answer
 
 
-def standardised_total(
-    values: np.ndarray, patients: np.ndarray, member: np.ndarray, strata: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From memberships [shuffles, patients] to the members' total over its standard error.
+def shift_p(
+    values: np.ndarray,
+    patients: np.ndarray,
+    member: np.ndarray,
+    strata: np.ndarray,
+    effort: Effort | None,
+    one_sided: bool,
+) -> float:
+    """By shuffling or, with no ``effort``, from the normal distribution. ``values`` and ``patients`` are by row."""
+    terms, base = _terms(values, patients, member, strata)
 
-    ``values`` and ``patients`` are by row; ``member`` and ``strata`` are by patient. Plain shuffling gives false
-    alarms when the smaller group is the noisier, as it is with fewer slides a patient, so the total is standardised.
-    Its variance is the larger of two estimates. One is from each patient's own value, and is too small where a rare
-    event happens to be absent. The other is from their stratum and number of slides, and assumes like groups.
+    def z(totals: np.ndarray) -> np.ndarray:
+        value = totals[:, 0] / np.sqrt(np.maximum((base + totals[:, 1:]).max(axis=1), 1e-30))
+        return value if one_sided else np.abs(value)
+
+    observed, null = z(member[None] @ terms)[0], np.empty(0)
+    if effort is None:
+        return float(ndtr(-observed) * (1 if one_sided else 2))
+    for totals in shuffled_totals(terms, member, strata, effort.shuffles, effort.seed):
+        null = np.append(null, z(totals))
+        if len(null) >= SHUFFLES and np.sum(null >= observed) >= _SETTLED:
+            break
+    return permutation_p(observed, null)
+
+
+def _terms(
+    values: np.ndarray, patients: np.ndarray, member: np.ndarray, strata: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each patient adds, as a member, to the total and to two estimates of its variance; and where those start.
+
+    Plain shuffling gives false alarms when the smaller group is the noisier, as it is with fewer slides a patient, so
+    the total is divided by the larger standard error. One is from each patient's own value, and is too small where a
+    rare event happens to be absent. The other is from their stratum and number of slides, and assumes like groups.
     """
     slides, sizes = np.bincount(patients), np.bincount(strata)
 
@@ -35,21 +58,4 @@ def standardised_total(
     within = np.sum(scatter / (by_stratum(seen + scatter) + 1e-30)) / max(averaged.sum(), 1e-30)
     expected = 1 - min(within, 1) * averaged
     variances = np.column_stack([seen, expected * by_stratum(seen) / by_stratum(expected)])
-    terms, base = np.column_stack([centred, (1 - 2 * share)[:, None] * variances]), share**2 @ variances
-
-    def z(members: np.ndarray) -> np.ndarray:
-        sums = members @ terms
-        return sums[:, 0] / np.sqrt(np.maximum((base + sums[:, 1:]).max(axis=1), 1e-30))
-
-    return z
-
-
-def shuffled_p(
-    statistic: Callable[[np.ndarray], np.ndarray], member: np.ndarray, strata: np.ndarray, effort: Effort
-) -> float:
-    observed, null = statistic(member[None])[0], np.empty(0)
-    for positions in patient_shuffles(np.arange(len(member)), strata, effort.shuffles, effort.seed):
-        null = np.append(null, statistic(member[positions]))
-        if len(null) >= SHUFFLES and np.sum(null >= observed) >= _SETTLED:
-            break
-    return permutation_p(observed, null)
+    return np.column_stack([centred, (1 - 2 * share)[:, None] * variances]), share**2 @ variances
