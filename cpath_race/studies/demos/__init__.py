@@ -9,7 +9,13 @@ from pathlib import Path
 from cpath_race.artifacts import output_folder, write_file
 from cpath_race.errors import InputError, suggestion
 
-DEMOS = {"skin-histology": "skin", "photoacoustic": "photoacoustic"}
+DEMOS = {
+    "skin-histology": "skin",
+    "dermoscopy": "dermoscopy",
+    "chest-xray": "chest",
+    "photoacoustic": "photoacoustic",
+    "fundus": "fundus",
+}
 
 
 def write_demo(preset: str, folder: Path) -> Path:
