@@ -40,6 +40,10 @@ _ENVIRONMENT = {
 _START = "import sys; sys.path[:] = {!r}; from cpath_race.slides.worker import serve; serve({}, {})"
 
 
+class ReaderLostError(SlideError):
+    """The file crashed or hung its reader."""
+
+
 def cores() -> int:
     """The cores that this process may use, which under Slurm are not all of the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -99,12 +103,14 @@ class _Reader:
                     break
             else:
                 self.stop()
-                raise SlideError(
+                raise ReaderLostError(
                     f"The reader hung on it for {patience:g} seconds. Check the file and its disk."
                 )
         except (EOFError, ConnectionError):
             self.stop()
-            raise SlideError("It crashed the reader. The file is probably damaged; copy it again.") from None
+            raise ReaderLostError(
+                "It crashed the reader. The file is probably damaged; copy it again."
+            ) from None
         result, problem = reply
         if problem:
             raise SlideError(problem)

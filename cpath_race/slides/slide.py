@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import ceil
 from pathlib import Path
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -119,8 +119,15 @@ class Slide:
 class OpenFiles(Generic[T]):
     """Keeps what was made from the last few files, for as long as they do not change."""
 
+    keep: ClassVar[int] = 3
+    """How many files. It holds for the whole process."""
+
     def __init__(self, opener: Callable[[Path], T]) -> None:
-        self._open = lru_cache(maxsize=3)(lambda path, *_: opener(path))
+        self._opener = opener
+
+    @cached_property
+    def _open(self) -> Any:
+        return lru_cache(self.keep)(lambda path, *_: self._opener(path))
 
     def __call__(self, path: Path) -> T:
         status = path.stat()

@@ -63,19 +63,33 @@ def write_output(
     )
 
     record = _record(study, steps) | {"failed": {"steps": failed, "slides": failed_slides}}
+    record["networks"] = _networks(study, failed)
     record["files"] = _publish(study.out, files)
     write_file(study.out / "run.json", json.dumps(record, indent=1, default=str, ensure_ascii=False) + "\n")
     write_report(study.out, report, results)
     return results, findings
 
 
+def model_place(model: str, cohort: str, encoder: str) -> str:
+    return "/".join(["models", *map(file_name, (model, cohort, encoder))])
+
+
+def _networks(study: Study, failed: dict[str, str]) -> dict[str, list[list[str]]]:
+    """For each model's place, and each of its folds, the steps that hold its networks."""
+    return {
+        model_place(design.model, design.cohort, design.encoder): [
+            [network.folder.name for network in networks] for networks, _ in design.held_out()
+        ]
+        for design in trained_designs(study)
+        if training_step(design) not in failed
+    }
+
+
 def _files(
     study: Study, steps: dict[str, Step], failed: dict[str, str]
 ) -> Iterator[tuple[str, Path | bytes]]:
     places = {name: name for name in study.analyses} | {
-        training_step(design): "/".join(
-            ["models", *map(file_name, (design.model, design.cohort, design.encoder))]
-        )
+        training_step(design): model_place(design.model, design.cohort, design.encoder)
         for design in trained_designs(study)
     }
     for name, place in places.items():
@@ -123,6 +137,7 @@ def _record(study: Study, steps: dict[str, Step]) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "versions": {"cpath-race": __version__, "python": platform.python_version(), **libraries},
+        "out": study.out,
         "study": study.header.model_dump(mode="json", include={"version", "title", "attribute", "seed"}),
         "cohorts": settings({name: curated.entry for name, curated in study.cohorts.items()}),
         "encoders": settings(study.encoders),

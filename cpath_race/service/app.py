@@ -1,0 +1,71 @@
+"""The application: its routers behind one guard, and errors as sentences."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from cpath_race import __version__
+from cpath_race.errors import CpathRaceError, InputError, SlideError
+from cpath_race.service.guard import Guard
+from cpath_race.service.routes import frame
+from cpath_race.service.settings import Settings
+from cpath_race.service.site import Site
+
+ROUTERS = [
+    frame.router,
+]
+
+
+def create_app(settings: Settings) -> FastAPI:
+    site = Site(settings)
+
+    @asynccontextmanager
+    async def running(_: FastAPI) -> AsyncIterator[None]:
+        with site.pixels.readers:
+            yield
+
+    # The usual pages of documentation load their scripts from a network.
+    app = FastAPI(
+        title="cpath-race",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=running,
+        servers=[{"url": (settings.url or ".").rstrip("/")}],
+    )
+    app.state.site = site
+    app.add_middleware(Guard, settings=settings, tokens=site.tokens)
+    app.add_exception_handler(CpathRaceError, _refused)
+    app.add_exception_handler(RequestValidationError, _malformed)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.get("/health", openapi_extra={"security": []})(health)
+    for router in ROUTERS:
+        app.include_router(router)
+    description = app.openapi()
+    description["components"] = description.get("components", {}) | {
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}
+    }
+    description["security"] = [{"token": []}]
+    return app
+
+
+async def health() -> dict[str, str]:
+    """Answers while the service runs. It needs no token."""
+    return {"status": "ok"}
+
+
+async def _refused(_: Request, error: Exception) -> JSONResponse:
+    status = 422 if isinstance(error, SlideError) else 400 if isinstance(error, InputError) else 503
+    return JSONResponse({"detail": str(error)}, status)
+
+
+async def _malformed(_: Request, error: Any) -> JSONResponse:
+    problems = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}." for one in error.errors()[:5])
+    return JSONResponse({"detail": " ".join(problems).encode(errors="replace").decode()}, 422)

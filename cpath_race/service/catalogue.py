@@ -1,0 +1,121 @@
+"""The slides that the service lists: a study's cohorts, or what the operator names beside a model."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cpath_race.api.arguments import with_scale
+from cpath_race.artifacts import file_name
+from cpath_race.cohorts import Columns, Source, gather, read_cohort, read_table
+from cpath_race.errors import InputError
+from cpath_race.features import Recipe, open_store
+from cpath_race.inference.targets import endings_for
+from cpath_race.progress import log
+from cpath_race.service.settings import Settings
+from cpath_race.studies.features import held_store
+from cpath_race.studies.output import FORMAT, VERSION
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Listed:
+    key: str
+    """Its name in addresses: the id, unless that is unfit for one or is also another table's."""
+    cohort: str
+    """The cohort that has the table. Empty beside a saved model."""
+    source: Source
+    modality: str
+    options: Mapping[str, Any]
+    columns: dict[str, str]
+
+    @property
+    def id(self) -> str:
+        return self.source.id
+
+
+class Record(dict[str, Any]):
+    """A study's run.json."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        try:
+            super().__init__(json.loads((folder / "run.json").read_bytes()))
+            if self["format"] != FORMAT or self["version"] > VERSION:
+                raise InputError(f"{folder} is in a newer or foreign format. Upgrade cpath-race to read it.")
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{folder / 'run.json'} is damaged. Run the study again.") from None
+
+    def place(self, recorded: str | None) -> Path | None:
+        """A path as it is now: what lay in or beside the output may have moved with it."""
+        if recorded is None:
+            return None
+        moved = os.path.normpath(self.folder / os.path.relpath(recorded, self.get("out", self.folder)))
+        return Path(moved if Path(moved).exists() else recorded)
+
+    def root(self, cohort: str) -> str:
+        parent = self["cohorts"][cohort]["from"]
+        return self.root(parent) if parent else cohort
+
+    def store(self, cohort: str) -> Path:
+        root = self.root(cohort)
+        return self.place(self["cohorts"][root]["store"]) or self.folder / "features" / file_name(root)
+
+
+def study_slides(record: Record) -> list[Listed]:
+    tables = {name: _table(record, name) for name in record["cohorts"] if record.root(name) == name}
+    counts = Counter(source.id for _, sources in tables.values() for source in sources)
+    slides = []
+    for name, (table, sources) in tables.items():
+        entry = record["cohorts"][name]
+        made = [found["options"] for found in record["features"] if found["cohort"] == name]
+        for source, columns in zip(sources, _columns(table), strict=True):
+            key = file_name(source.id if counts[source.id] == 1 else f"{name}/{source.id}")
+            slides.append(Listed(key, name, source, entry["modality"], [*made, entry["options"]][0], columns))
+    return slides
+
+
+def model_slides(settings: Settings, recipe: Recipe) -> list[Listed]:
+    store = open_store(settings.store, recipe.encoder) if settings.store else None
+    if store is not None and (differences := recipe.differences(store.recipe)):
+        raise InputError(f"The model was trained on other features than --store has: its {differences}.")
+    if settings.slides:
+        table, sources = gather(settings.slides, None, endings_for(recipe.modality), store or ())
+    elif store is not None:
+        table, sources = _without_files(list(store))
+    else:
+        scored = settings.folder / "predictions.csv"
+        table, sources = _without_files(read_table(scored)["slide"].tolist() if scored.exists() else [])
+    return [
+        Listed(file_name(source.id), "", source, recipe.modality, recipe.options, columns)
+        for source, columns in zip(with_scale(sources, settings.slide_mpp), _columns(table), strict=True)
+    ]
+
+
+def _table(record: Record, name: str) -> tuple[pd.DataFrame, list[Source]]:
+    entry = record["cohorts"][name]
+    named = (entry[f"{role}_column"] for role in ("slide", "id", "patient"))
+    try:
+        path = record.place(entry["table"]) or Path()
+        cohort = read_cohort(path, Columns(*named, record.place(entry["slide_root"])))  # type: ignore[call-arg,misc]
+        sources = with_scale(cohort.sources(), entry["slide_mpp"])
+    except InputError as error:
+        log.warning("The cohort %s is listed without its files. %s", name, error)
+        encoders = [found["encoder"] for found in record["features"] if found["cohort"] == name]
+        return _without_files(list(held_store(record.store(name), *encoders[:1]) or ()))
+    folder = record.place(entry["outlines"])
+    outlines = {file.stem: file for file in folder.glob("*.geojson")} if folder else {}
+    return cohort.table, [source._replace(outlines=outlines.get(source.id)) for source in sources]
+
+
+def _without_files(ids: list[str]) -> tuple[pd.DataFrame, list[Source]]:
+    return pd.DataFrame({"slide": ids}), [Source(id, None) for id in ids]
+
+
+def _columns(table: pd.DataFrame) -> Iterator[dict[str, str]]:
+    for row in table.to_dict("records"):
+        yield {name: str(value) for name, value in row.items() if name != "slide" and value != ""}

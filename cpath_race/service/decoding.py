@@ -1,0 +1,124 @@
+"""What reader processes do for the service. Each picture is encoded afresh, so no metadata goes with it.
+
+Only a slide's pyramid is ever read: nothing here can reach its label or macro image.
+"""
+
+import io
+from collections.abc import Mapping, Sequence
+from math import ceil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from cpath_race.errors import SlideError
+from cpath_race.slides.crops import read_region
+from cpath_race.slides.images.array import count_channels, read_array
+from cpath_race.slides.images.photo import as_rgb
+from cpath_race.slides.images.pictures import read_picture
+from cpath_race.slides.images.tile import stretched
+from cpath_race.slides.opening import open_slide
+from cpath_race.slides.outlines import outline_mask, read_outlines
+from cpath_race.slides.overview import overview
+from cpath_race.slides.slide import OpenFiles, Size, Slide
+from cpath_race.slides.tissue import OVERVIEW_MPP, find_tissue
+
+TISSUE, PEN = 1, 2
+_MOST_PIXELS = 2100**2
+_QUALITY = 88
+
+
+class Extent(NamedTuple):
+    size: Size
+    mpp: float | None
+
+
+_opened = OpenFiles(open_slide)
+_whole = OpenFiles(lambda path: overview(_slide(path), max(_slide(path).size) / 2048)[0])
+
+
+def _slide(path: Path) -> Slide:
+    OpenFiles.keep = 12  # people have several slides open at once
+    try:
+        return _opened(path)
+    except OSError as error:
+        raise SlideError(f"Cannot read the file: {error.strerror}.") from None
+
+
+def measure(path: Path, slide_mpp: float | None) -> Extent:
+    slide = _slide(path)
+    try:
+        return Extent(slide.size, slide.scale(slide_mpp)[0])
+    except SlideError:  # no scale bar is better than a wrong one
+        return Extent(slide.size, None)
+
+
+def slide_jpeg(path: Path, box: Sequence[float] | None, side: int) -> bytes:
+    """A level-0 box of x, y, width and height, or the whole slide, with ``side`` pixels on its longer side."""
+    box = box or (0, 0, *_slide(path).size)
+    return region_jpeg(path, box, _fitted(box[2], box[3], side))
+
+
+def region_jpeg(path: Path, box: Sequence[float], size: Size) -> bytes:
+    slide = _slide(path)
+    view = slide.view(max(box[2] / size[0], box[3] / size[1]))
+    x, y, width, height = (value / view.downsample for value in box)
+    if width * height > _MOST_PIXELS:  # the file lacks coarse levels
+        return cut_jpeg(_whole(path), slide.size, box, size)
+    left, top = int(max(x, 0)), int(max(y, 0))
+    x, y = max(x, 0) - left, max(y, 0) - top
+    region = read_region(view, left, top, ceil(x + width), ceil(y + height))
+    return jpeg(region.resize(size, Image.Resampling.BICUBIC, (x, y, x + width, y + height)))
+
+
+def cut_jpeg(picture: Image.Image, extent: Size, box: Sequence[float], size: Size) -> bytes:
+    """A box from a smaller picture of something ``extent`` wide and high."""
+    corners = np.array([box[:2], np.add(box[:2], box[2:])]) * picture.size / extent
+    inside = corners.clip(0, picture.size).ravel().tolist()
+    return jpeg(picture.resize(size, Image.Resampling.BICUBIC, tuple(inside)))
+
+
+def image_jpeg(
+    path: Path, modality: str, options: Mapping[str, Any], box: Sequence[float] | None, side: int
+) -> bytes:
+    """A single image, upright and in its own proportions."""
+    picture, extent = _image(path, modality, options, side)
+    box = box or (0, 0, *extent)
+    return cut_jpeg(picture, extent, box, _fitted(box[2], box[3], side))
+
+
+def measure_image(path: Path, modality: str, options: Mapping[str, Any]) -> Extent:
+    return Extent(_image(path, modality, options, 32)[1], None)
+
+
+def _image(path: Path, modality: str, options: Mapping[str, Any], side: int) -> tuple[Image.Image, Size]:
+    if modality == "array":
+        tile = read_array(path, side, count_channels(path, options.get("dataset")), options.get("dataset"))
+        return Image.fromarray(as_rgb(tile.pixels.mean(axis=2))), tile.box[2:]
+    values, size = read_picture(path, side, "white" if modality == "photo" else "black")
+    if modality == "radiograph":
+        values = stretched(values.astype(np.float32))
+    return Image.fromarray(as_rgb(values)), size
+
+
+def tissue_mask(path: Path, slide_mpp: float | None, outlines: Path | None) -> np.ndarray:
+    """``TISSUE``, ``PEN`` or 0 for each pixel of an overview, as extraction finds them."""
+    slide = _slide(path)
+    mpp = slide.scale(slide_mpp)[0]
+    picture, damaged = overview(slide, OVERVIEW_MPP / mpp)
+    if outlines:
+        return outline_mask(read_outlines(outlines), slide, picture.size) * np.uint8(TISSUE)
+    masks = find_tissue(picture, mpp * slide.size[0] / picture.width)
+    return np.where(masks.pen, np.uint8(PEN), (masks.tissue | damaged) * np.uint8(TISSUE))
+
+
+def jpeg(picture: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=_QUALITY, subsampling=0)
+    return buffer.getvalue()
+
+
+def _fitted(width: float, height: float, side: int) -> Size:
+    scale = side / max(width, height)
+    return max(round(width * scale), 1), max(round(height * scale), 1)

@@ -1,0 +1,57 @@
+"""Pixels from reader processes, so that a file which crashes or hangs its reader fails its own request."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cpath_race.errors import SlideError
+from cpath_race.service import decoding
+from cpath_race.service.catalogue import Listed
+from cpath_race.slides.readers import ReaderLostError, Readers, cores
+
+T = TypeVar("T")
+
+PATIENCE = 20.0
+"""Seconds that a reader may go without progress."""
+_REST = 30.0  # seconds for which a file that failed is not tried again
+_SPARE = 4
+
+
+class Pixels:
+    def __init__(self) -> None:
+        # One file never has every reader, so others are served while it hangs.
+        share = min(cores(), 4)
+        self.readers = Readers(share + _SPARE, PATIENCE)
+        self._turns: dict[Path, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(share))
+        self._failed: dict[Path, tuple[float, str]] = {}
+
+    async def jpeg(self, slide: Listed, box: Sequence[float] | None = None, side: int = 224) -> bytes:
+        """A level-0 box of x, y, width and height, or else all of it, with ``side`` pixels on its longer side."""
+        box = None if box is None else tuple(map(float, box))
+        if slide.modality == "slide":
+            return await self.read(slide, decoding.slide_jpeg, box, side)
+        return await self.read(slide, decoding.image_jpeg, slide.modality, slide.options, box, side)
+
+    async def extent(self, slide: Listed) -> decoding.Extent:
+        if slide.modality == "slide":
+            return await self.read(slide, decoding.measure, slide.source.mpp)
+        return await self.read(slide, decoding.measure_image, slide.modality, slide.options)
+
+    async def read(self, slide: Listed, function: Callable[..., T], *arguments: Any) -> T:
+        """Call ``function(path, *arguments)`` in a reader. An error names neither the slide nor its file."""
+        if (path := slide.source.path) is None:
+            raise SlideError("Its file was not found. Check its path in the table.")
+        async with self._turns[path]:
+            until, why = self._failed.get(path, (0.0, ""))
+            if time.monotonic() < until:  # a viewer asks for dozens of tiles, and each would hang in turn
+                raise SlideError(why)
+            try:
+                return await asyncio.wrap_future(self.readers.submit(function, path, *arguments))
+            except SlideError as error:
+                why = str(error).replace(str(path), "the file").replace(path.name, "the file")
+                if isinstance(error, ReaderLostError):
+                    self._failed[path] = time.monotonic() + _REST, why
+                raise SlideError(why) from None

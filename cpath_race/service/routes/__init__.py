@@ -1,0 +1,1 @@
+"""One router a module. ``app.py`` lists them."""
