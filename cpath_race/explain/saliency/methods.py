@@ -1,0 +1,90 @@
+"""The table of saliency methods, and the one function that runs them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cpath_race.errors import InputError, suggestion
+from cpath_race.explain.saliency.extremal import extremal
+from cpath_race.explain.saliency.gradients import at_pixels, grad_cam, linear
+from cpath_race.explain.saliency.layers import has_relus, stages
+from cpath_race.explain.saliency.masking import occlusion, rise
+from cpath_race.explain.saliency.network import PixelNetwork
+from cpath_race.explain.saliency.options import Options
+from cpath_race.explain.saliency.rankpix import rankpix
+
+
+class Method(NamedTuple):
+    title: str
+    run: Callable[[PixelNetwork, Tensor, Tensor, Options], Tensor]
+    needs: Literal["relus", "layer", None] = None
+    signed: bool = False
+    """Negative values are evidence against the class."""
+    one_image: bool = False
+    """It fills its batches with variants of one image."""
+
+
+METHODS = {
+    "gradient": Method("Gradient", partial(at_pixels, "Saliency")),
+    "deconvnet": Method("DeconvNet", partial(at_pixels, "Deconvolution"), "relus"),
+    "guided-backprop": Method("Guided backprop", partial(at_pixels, "GuidedBackprop"), "relus"),
+    "grad-cam": Method("Grad-CAM", grad_cam, "layer"),
+    "linear": Method("Linear approximation", linear, "layer", signed=True),
+    "rise": Method("RISE", rise, one_image=True),
+    "extremal": Method("Extremal perturbation", extremal),
+    "rankpix": Method("RankPix (our reconstruction)", rankpix, "layer", one_image=True),
+    "occlusion": Method("Centred occlusion", occlusion, signed=True, one_image=True),
+}
+
+
+def saliency_maps(
+    network: PixelNetwork,
+    pixels: Tensor,
+    method: str,
+    targets: int | Sequence[int] | np.ndarray | Tensor | None = None,
+    options: Options | None = None,
+) -> np.ndarray:
+    """float32 maps [B, H, W] of ``pixels`` [B, C, H, W], for each image's target class or else its predicted one."""
+    options = options or Options()
+    if reason := refusal(network, pixels, method, options):
+        raise InputError(reason)
+    wanted = network.predict(pixels).argmax(dim=1) if targets is None else torch.as_tensor(targets).long()
+    size = 1 if METHODS[method].one_image else options.batch_size or network.batch_size(pixels)
+    if method == "extremal":
+        size = max(size // len(options.areas), 1)
+    maps = []
+    for images, classes in zip(pixels.split(size), wanted.expand(len(pixels)).split(size), strict=True):
+        with torch.enable_grad():
+            found = METHODS[method].run(
+                network, images.to(network.device), classes.to(network.device), options
+            )
+        maps.append(found.detach().float().cpu())
+    return torch.cat(maps).numpy()
+
+
+def check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no saliency method {method!r}. {suggestion(method, METHODS)}")
+
+
+def refusal(network: PixelNetwork, pixels: Tensor, method: str, options: Options | None = None) -> str | None:
+    """Why the method is undefined for this network and size of image, if it is."""
+    check_method(method)
+    title, needs, options = METHODS[method].title, METHODS[method].needs, options or Options()
+    if needs == "relus" and not all(has_relus(part, pixels) for part in network.alone()):
+        return (
+            f"{title} changes what ReLU layers pass back, and this encoder has no nn.ReLU (a ViT uses GELU), so it "
+            "would only repeat the plain gradient. Use grad-cam, linear, rise or occlusion."
+        )
+    if needs == "layer" and not all(stages(part, pixels, options.layer) for part in network.alone()):
+        return (
+            f"{title} works on a layer's grid of positions, and no module of this model gives one. "
+            "Use gradient, rise or occlusion."
+        )
+    if method == "occlusion" and options.window and options.window > (side := min(pixels.shape[2:])):
+        return f"A window of {options.window} px is larger than the {side} px that the model sees. Lower it."
+    return None

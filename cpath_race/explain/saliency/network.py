@@ -1,0 +1,83 @@
+"""What saliency explains: any classifier, or ensemble of them, as a function of pixels."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from cpath_race.errors import InputError
+from cpath_race.models.classifier import Classifier
+from cpath_race.models.encoder import Encoder
+from cpath_race.models.end_to_end import EndToEnd
+from cpath_race.models.rewrites import for_inference
+
+# A CPU is fastest while a batch's activations fit its cache; a GPU needs many images to be busy.
+_CPU_PIXELS, _GPU_PIXELS = 8 * 224**2, 128 * 224**2
+
+
+class PixelNetwork(nn.Module):
+    """Maps pixels [B, C, H, W] to logits [B, K], averaged over every member of every part.
+
+    A part gives [B, K], or [members, B, K]. One logit z stands for two classes, with logits -z and z.
+    """
+
+    def __init__(
+        self, parts: Sequence[nn.Module], classes: Sequence[str] = (), sigmoid: bool = False
+    ) -> None:
+        super().__init__()
+        self.parts, self.classes, self.sigmoid = nn.ModuleList(parts), list(classes), sigmoid
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Encoder, Classifier]], rewritten: bool = True) -> "PixelNetwork":
+        """Our classifiers, on pixels in 0..1. ``rewritten`` encoders are faster, and have no batch norms."""
+        parts = []
+        for encoder, classifier in pairs:
+            if rewritten and encoder.spec.architecture:
+                encoder = for_inference(encoder).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            parts.append(EndToEnd(encoder, classifier))
+        return cls(parts, classifier.card.classes).eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        logits = self._members(pixels).mean(dim=0)
+        return torch.cat([-logits, logits], dim=1) if logits.shape[1] == 1 else logits
+
+    def probabilities(self, pixels: Tensor) -> Tensor:
+        """[B, K]: the mean of the members' probabilities, as in a prediction table."""
+        logits = self._members(pixels)
+        if logits.shape[2] == 1:
+            return torch.cat([-logits, logits], dim=2).sigmoid().mean(dim=0)
+        return (logits.sigmoid() if self.sigmoid else logits.softmax(dim=2)).mean(dim=0)
+
+    @torch.no_grad()
+    def predict(self, pixels: Tensor) -> Tensor:
+        """``probabilities`` of any number of images, in batches, from and to the CPU."""
+        batches = pixels.split(self.batch_size(pixels))
+        return torch.cat([self.probabilities(batch.to(self.device)).cpu() for batch in batches])
+
+    def alone(self) -> list["PixelNetwork"]:
+        """Each part as a network, for methods that work inside one."""
+        return [PixelNetwork([part], self.classes, self.sigmoid) for part in self.parts]
+
+    def batch_size(self, pixels: Tensor) -> int:
+        budget = _CPU_PIXELS if self.device.type == "cpu" else _GPU_PIXELS
+        return min(max(budget // (pixels.shape[-2] * pixels.shape[-1]), 1), 256)
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
+
+    def _members(self, pixels: Tensor) -> Tensor:
+        members = []
+        for part in self.parts:
+            output = part(pixels)
+            logits = getattr(output, "logits", output)
+            if not isinstance(logits, Tensor) or logits.ndim > (3 if isinstance(part, EndToEnd) else 2):
+                raise InputError("The model must return one tensor of logits, [images, classes].")
+            members.append(logits if logits.ndim == 3 else logits.reshape(1, len(pixels), -1))
+        return torch.cat(members).float()
+
+
+def chosen(scores: Tensor, targets: Tensor) -> Tensor:
+    """Each row's score for its target class."""
+    return scores.gather(1, targets[:, None])[:, 0]
