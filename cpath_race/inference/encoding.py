@@ -44,6 +44,7 @@ class _Slide:
 
                 self.owed += len(tiles.pixels)
                 target.runner.push(tiles.pixels, sink)
+        self.job.watch((tiles.first + len(tiles.pixels)) / len(self.reading.survey.grids[tiles.grid]))
 
     def result(self) -> Encoded:
         id, seconds = self.reading.id, time.monotonic() - self.reading.started

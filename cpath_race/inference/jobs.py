@@ -1,6 +1,6 @@
 """What goes into encoding, and what comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ class Job(NamedTuple):
     source: Source
     digest: str
     targets: Sequence[Target]
+    watch: Callable[[float], None] = lambda _: None
+    """Hears the share of a whole slide's tiles that have been read."""
 
 
 @dataclass(frozen=True)

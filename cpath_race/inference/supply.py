@@ -50,10 +50,10 @@ class Supply:
         return features | {bag.id: bag.features for _, bag in self._encoded(others)}
 
     def _divide(self, sources: Sequence[Source]) -> tuple[list[Source], list[Source]]:
-        held = {source for source in sources if self._holds(source)}
+        held = {source for source in sources if self.holds(source)}
         return [one for one in sources if one in held], [one for one in sources if one not in held]
 
-    def _holds(self, source: Source) -> bool:
+    def holds(self, source: Source) -> bool:
         """Whether the store has this very slide, and not another file of the same name."""
         if self._store is None or source.id not in self._store:
             return False
