@@ -18,6 +18,7 @@ _CODECS = {
     **dict.fromkeys((uid.JPEGLSLossless, uid.JPEGLSNearLossless), "jpegls_decode"),
     **dict.fromkeys((uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL), "jpeg2k_decode"),
 }
+_RESCALE = ("RescaleSlope", "RescaleIntercept")
 
 
 def read_dicom(path: Path) -> np.ndarray:
@@ -67,18 +68,35 @@ def _check(dataset: pydicom.Dataset) -> None:
 
 
 def _shown(stored: np.ndarray, dataset: pydicom.Dataset) -> np.ndarray:
+    for name in (*_RESCALE, "VOILUTFunction"):
+        if dataset.get(name) in (None, ""):  # pydicom takes an empty one for a value
+            dataset.pop(name, None)
     values = pixels.apply_modality_lut(stored, dataset)
-    if dataset.get("VOILUTSequence"):
-        values = pixels.apply_voi(np.rint(values).astype(np.int32), dataset)
+    for name in _RESCALE:  # given a negative slope, pydicom's window would invert the picture again
+        dataset.pop(name, None)
+    if tables := [table for table in dataset.get("VOILUTSequence") or () if table.get("LUTData")]:
+        values = _looked_up(values, tables[0], little_endian=dataset.original_encoding[1] is not False)
     elif dataset.get("WindowWidth") and dataset.get("WindowCenter") is not None:
         values = pixels.apply_windowing(values, dataset)
     values = values.astype(np.float32)
     # A MONOCHROME1 file that also says INVERSE means the same inversion, not a second.
     if dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE":
         values = -values
-    if isinstance(padding := dataset.get("PixelPaddingValue"), int) and (inside := stored != padding).any():
-        values = np.where(inside, values, values[inside].min())
+    if isinstance(padding := dataset.get("PixelPaddingValue"), int):
+        limit = dataset.get("PixelPaddingRangeLimit")
+        low, high = sorted((padding, limit if isinstance(limit, int) else padding))
+        if (inside := (stored < low) | (stored > high)).any():
+            values = np.where(inside, values, values[inside].min())
     return values
+
+
+def _looked_up(values: np.ndarray, table: pydicom.Dataset, little_endian: bool) -> np.ndarray:
+    """pydicom counts a table's positions in the type of its entries, so one of 8 bits wraps round at 256."""
+    (count, first, _), entries = table.LUTDescriptor, table.LUTData
+    if isinstance(entries, bytes):
+        words = "<u2" if little_endian else ">u2"
+        entries = np.frombuffer(entries, words if len(entries) >= 2 * (count or 65536) else "u1")
+    return np.take(entries[: count or None], np.rint(values).astype(np.intp) - first, mode="clip")
 
 
 @cache

@@ -28,6 +28,13 @@ def shown(path):
         (4095 - STORED, {"RescaleSlope": -1, "RescaleIntercept": 4095}),
         (STORED.astype(np.int16) - 2048, {}),
         (STORED, {"WindowCenter": "", "WindowWidth": ""}),
+        (STORED, {"RescaleSlope": "", "RescaleIntercept": ""}),
+        (STORED, {"WindowCenter": 2048, "WindowWidth": 4096, "VOILUTFunction": ""}),
+        (STORED, {"VOILUTSequence": [pydicom.Dataset()]}),
+        (
+            4095 - STORED,
+            {"RescaleSlope": -1, "RescaleIntercept": 4095, "WindowCenter": 2048, "WindowWidth": 4096},
+        ),
     ],
 )
 def test_twins_give_one_picture(tmp_path, stored, tags):
@@ -53,10 +60,22 @@ def test_a_lookup_table_takes_the_windows_place(tmp_path):
     np.testing.assert_allclose(shown(path), SCENE**2, atol=1e-3)
 
 
-def test_padding_is_black_and_does_not_set_the_scale(tmp_path):
+@pytest.mark.parametrize("width", ["u1", "<u2"])
+def test_a_table_of_bytes_may_have_more_than_256_entries(tmp_path, width):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [4096, 0, 8])
+    table.add_new("LUTData", "OW", (np.arange(4096) // 16).astype(width).tobytes())
+    path = dicom_file(tmp_path / "a", STORED, 12, VOILUTSequence=[table])
+    np.testing.assert_allclose(shown(path), SCENE, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "tags", [{"PixelPaddingValue": 65000}, {"PixelPaddingValue": 65535, "PixelPaddingRangeLimit": 60000}]
+)
+def test_padding_is_black_and_does_not_set_the_scale(tmp_path, tags):
     stored = STORED.copy()
-    stored[-4:] = 65535
-    pixels = shown(dicom_file(tmp_path / "a", stored, PixelPaddingValue=65535))
+    stored[-4:] = 65000
+    pixels = shown(dicom_file(tmp_path / "a", stored, **tags))
     np.testing.assert_allclose(pixels[:-4], SCENE[:-4], atol=1e-3)
     assert not pixels[-4:].any()
 
