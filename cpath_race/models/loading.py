@@ -27,7 +27,8 @@ def load_encoder(encoder: EncoderLike, weights: StrPath | None = None, channels:
     if isinstance(encoder, Encoder):
         return encoder
     name = base = encoder_name(encoder)
-    source = file = Path(weights).resolve() if weights else None
+    # Not resolved: a file in the hub's cache is a link, and only the link's name tells its format.
+    source = file = Path(weights).absolute() if weights else None
     if folder := find_tuned(encoder, weights):
         card = read_card(folder)
         name, base, source, file = card.name, card.base, folder, folder / WEIGHTS

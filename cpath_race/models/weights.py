@@ -1,5 +1,6 @@
 """Find a checkpoint and load it strictly: a tensor that is missing is an error, never random weights."""
 
+import errno
 import os
 import pickle
 import re
@@ -59,6 +60,16 @@ def from_hub(name: str, spec: Spec) -> Path:
     try:
         return Path(hf_hub_download(spec.hub_id, spec.file))
     except Exception as error:  # the hub passes on its HTTP library's errors as well as its own
+        if isinstance(error, OSError) and error.errno in (
+            errno.EACCES,
+            errno.EROFS,
+            errno.ENOSPC,
+            errno.EDQUOT,
+        ):
+            raise InputError(
+                f"Cannot save the weights of {name} in huggingface-hub's cache: {error.strerror}. "
+                "Set HF_HOME to a folder with room that you can write to."
+            ) from None
         page = f"https://huggingface.co/{spec.hub_id}"
         remedy = (
             f"It is gated: ask for access at {page}, then sign in with `hf auth login` or set HF_TOKEN"
@@ -82,7 +93,7 @@ def load_weights(network: nn.Module, file: Path, spec: Spec, name: str) -> None:
         if not any(key.startswith(wrapper) for key in wanted):
             tensors = {key.removeprefix(wrapper): tensor for key, tensor in tensors.items()}
 
-    spare = ("mask_token", "dino_head.", "ibot_head.", *_heads(network, spec))
+    spare = ("mask_token", "dino_head.", "ibot_head.", "AuxLogits.", *_heads(network, spec))
     problems = {
         "missing": [key for key in wanted if key not in tensors and not key.endswith("num_batches_tracked")],
         "unexpected": [key for key in tensors if key not in wanted and not key.startswith(spare)],

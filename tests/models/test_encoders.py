@@ -1,3 +1,4 @@
+import errno
 import pickle
 from dataclasses import replace
 
@@ -100,3 +101,27 @@ def test_the_list_shows_licences_and_what_was_run(command):
     assert status == 0
     assert all(word in rows["uni"] for word in ("gated", "not run", "CC BY-NC-ND 4.0"))
     assert "not run" not in rows["resnet18"]
+
+
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_network(monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    with pytest.raises(InputError, match="Set HF_HOME"):
+        load_encoder("UNI")
+
+
+def test_a_file_of_the_hubs_cache_serves_though_it_links_to_a_nameless_blob(tiny, tmp_path):
+    (tmp_path / "0a1b").write_bytes(tiny["weights"].read_bytes())
+    (tmp_path / "model.safetensors").symlink_to("0a1b")
+    linked = load_encoder(tiny["encoder"], tmp_path / "model.safetensors")
+    assert linked.weights_hash() == load_encoder(**tiny).weights_hash()
+
+
+def test_inceptions_second_head_is_ignored_like_its_first(tiny, tmp_path):
+    tensors = load_file(tiny["weights"]) | {"AuxLogits.fc.bias": torch.ones(1000)}
+    save_file(tensors, tmp_path / "w.safetensors")
+    loaded = load_encoder(tiny["encoder"], tmp_path / "w.safetensors")
+    assert loaded.weights_hash() == load_encoder(**tiny).weights_hash()
