@@ -9,11 +9,13 @@ from pathlib import Path
 from cpath_race.api.arguments import several, with_scale
 from cpath_race.artifacts import StrPath, key
 from cpath_race.cohorts import Columns, Inputs, Source, gather
+from cpath_race.cohorts.files import outline_files
 from cpath_race.errors import InputError, listing
 from cpath_race.features import FeatureStore, StoreLike
 from cpath_race.inference.extraction import extract_sources
 from cpath_race.inference.targets import endings_for, make_target, options_for
 from cpath_race.models.loading import EncoderLike, encoder_name
+from cpath_race.progress import log
 
 
 def extract(
@@ -89,11 +91,13 @@ def _with_outlines(sources: list[Source], folder: StrPath | None) -> list[Source
     """Slides that have an ``<id>.geojson`` in the folder use it in place of the tissue mask."""
     if folder is None:
         return sources
-    files = {path.stem: path for path in Path(folder).glob("*.geojson")}
+    files = outline_files(Path(folder))
     if not any(source.id in files for source in sources):
         raise InputError(
             f"{folder} has no outlines for these slides. Name each like {sources[0].id}.geojson."
         )
+    if idle := sorted(files.keys() - {source.id for source in sources}):
+        log.warning("These outlines have the id of no slide, and are not used: %s.", listing(idle))
     return [source._replace(outlines=files.get(source.id)) for source in sources]
 
 

@@ -20,6 +20,7 @@ SLIDES = (
 )
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".dicom", ".npy", ".npz", ".h5", ".hdf5")
 _ENDINGS = SLIDES + IMAGES
+_OUTLINES = (".zip", ".geojson.gz", ".geojson")  # the last that a slide has wins
 
 
 class Source(NamedTuple):
@@ -62,6 +63,16 @@ def slide_id(reference: str) -> str:
     return bare_path(reference).rpartition("/")[2] if extension(reference) else reference
 
 
+def outline_files(folder: Path) -> dict[str, Path]:
+    """By slide id, in each form that QuPath exports. Its scripts keep the image's extension: ``a.svs.geojson``."""
+    return {
+        slide_id(path.name[: -len(ending)]): path
+        for ending in _OUTLINES
+        for path in sorted(folder.glob("[!.]*"))
+        if path.name.lower().endswith(ending)
+    }
+
+
 def distinct_ids(ids: Sequence[str], paths: Sequence[str]) -> list[str]:
     """Replace each id that repeats by its relative path, and if that repeats too, add its format."""
 
@@ -102,7 +113,8 @@ def as_sources(paths: Iterable[Path]) -> list[Source]:
         main = series[0] if series else path
         if main not in sources:
             name = slide_id(main.name) if extension(main.name) else main.stem
-            sources[main] = Source(main.absolute().parent.name if _fills_folder(series) else name, main)
+            folder = Path(os.path.abspath(main.parent)).name  # noqa: PTH100, since a link's own name is the slide's
+            sources[main] = Source(folder if _fills_folder(series) else name, main)
     return list(sources.values())
 
 

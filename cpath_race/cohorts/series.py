@@ -26,10 +26,15 @@ def slide_files(path: Path) -> list[Path]:
     return list(dicom_series(path)) or [path]
 
 
+def _may_be_dicom(path: Path) -> bool:
+    """Archives name the files by number or by UID. OpenSlide takes a series' files whatever their names."""
+    return path.suffix.lower() in (".dcm", ".dicom", "") or path.suffix[1:].isdecimal()
+
+
 def _is_dicom_slide(path: Path) -> bool:
     """One short read, since a folder may hold 400,000 radiographs."""
     try:
-        if path.suffix.lower() != ".dcm" or not path.is_file():
+        if not _may_be_dicom(path) or not path.is_file():
             return False
         with path.open("rb", buffering=0) as file:
             return _WHOLE_SLIDE_CLASS in file.read(512)

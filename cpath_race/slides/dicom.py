@@ -52,7 +52,7 @@ def without_padding(level: Level, first: Level, spacings: tuple[float | None, fl
 
 
 def _volumes(folder: Path, series: str) -> Iterator[tuple[Path, pydicom.Dataset]]:
-    for path in sorted(path for path in folder.iterdir() if path.suffix.lower() == ".dcm" and path.is_file()):
+    for path in sorted(path for path in folder.iterdir() if path.is_file()):
         heartbeat()
         try:
             with path.open("rb") as file, warnings.catch_warnings(action="ignore"):

@@ -1,17 +1,14 @@
 """A user's own GeoJSON outlines as the tissue mask."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from cpath_race.errors import SlideError
+from cpath_race.slides.geojson import MALFORMED, Shape, read_shapes
 from cpath_race.slides.slide import Size, Slide
-
-MAX_BYTES = 256 << 20
 
 Polygon = list[np.ndarray]
 """An outer ring and its holes, each [points, 2]."""
@@ -21,15 +18,14 @@ def read_outlines(path: Path) -> list[tuple[Polygon, bool]]:
     """Each polygon, and whether it is of QuPath's class ``Ignore*``."""
     remedy = "In QuPath, export the annotations as GeoJSON."
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise SlideError(
-                f"Its outlines, {path.name}, are over the limit of {MAX_BYTES >> 20} MiB. {remedy}"
-            )
-        polygons = list(_polygons(json.loads(path.read_bytes()), False))
+        shapes = read_shapes(path)
+        # QuPath's default export has every object, and so any attention tiles that were dropped on the slide.
+        shapes = [shape for shape in shapes if not shape.detected] or shapes
+        polygons = [(polygon, "Ignore*" in shape.classes) for shape in shapes for polygon in _polygons(shape)]
+    except MALFORMED as error:
+        raise SlideError(f"Its outlines, {path.name}, are not valid GeoJSON ({error}). {remedy}") from None
     except OSError as error:
         raise SlideError(f"Cannot read its outlines, {path}: {error.strerror}.") from None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise SlideError(f"Its outlines, {path.name}, are not valid GeoJSON ({error}). {remedy}") from None
     if all(ignored for _, ignored in polygons):
         raise SlideError(f"Its outlines, {path.name}, hold no polygon to keep. {remedy}")
     return polygons
@@ -55,22 +51,10 @@ def outline_mask(polygons: list[tuple[Polygon, bool]], slide: Slide, size: Size)
     return np.asarray(mask.convert("L")) > 0
 
 
-def _polygons(node: Any, ignored: bool) -> Iterator[tuple[Polygon, bool]]:
-    if isinstance(node, list):
-        for child in node:
-            yield from _polygons(child, ignored)
-    elif node["type"] in ("FeatureCollection", "GeometryCollection"):
-        yield from _polygons(node.get("features", node.get("geometries")), ignored)
-    elif node["type"] == "Feature":
-        kind = (node.get("properties") or {}).get("classification")
-        yield from _polygons(
-            node["geometry"] or [], (kind.get("name") if isinstance(kind, dict) else kind) == "Ignore*"
-        )
-    elif node["type"] in ("Polygon", "MultiPolygon"):
-        for rings in filter(
-            None, [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]
-        ):
-            polygon = [np.array(ring, float)[:, [0, 1]] for ring in rings]
-            if not all(len(ring) >= 3 and np.isfinite(ring).all() for ring in polygon):
-                raise ValueError("a ring has too few points, or one that is not a number")
-            yield polygon, ignored
+def _polygons(shape: Shape) -> Iterator[Polygon]:
+    kind, coordinates = shape.geometry["type"], shape.geometry.get("coordinates")
+    for rings in filter(None, {"Polygon": [coordinates], "MultiPolygon": coordinates}.get(kind) or ()):
+        polygon = [np.array(ring, float)[:, [0, 1]] for ring in rings]
+        if not all(len(ring) >= 3 and np.isfinite(ring).all() for ring in polygon):
+            raise ValueError("a ring has too few points, or one that is not a number")
+        yield polygon

@@ -6,6 +6,7 @@ import pytest
 from cpath_race.cohorts import Columns, Source, gather, read_cohort
 from cpath_race.cohorts.files import source_digest
 from cpath_race.errors import InputError, SlideError
+from cpath_race.slides.opening import open_slide
 from tests.slides import files
 
 SCENE = files.stained(300, 200)
@@ -90,6 +91,20 @@ def test_a_dicom_series_is_one_slide_however_it_is_named(tmp_path, make):
         gather(make("t.csv", text="slide\ncase7/a.dcm\ncase7/b.dcm\n"))
     make("case7/still-copying.dcm")
     assert found(folder) == {"case7": "b.dcm", "still-copying": "still-copying.dcm"}
+
+
+def test_a_series_keeps_its_id_from_wherever_it_is_named(tmp_path, make, monkeypatch):
+    files.dicom_series(tmp_path / "case7", SCENE)
+    monkeypatch.chdir(make("case7/notes/readme.md").parent)
+    assert found("..") == found("../b.dcm") == {"case7": "b.dcm"}
+
+
+@pytest.mark.parametrize("ending", [".dicom", "", ".840.17"])
+def test_a_series_is_one_slide_whatever_its_files_end_in(tmp_path, ending):
+    folder = files.dicom_series(tmp_path / "case7", SCENE).parent
+    paths = [path.rename(path.with_suffix(ending)) for path in sorted(folder.iterdir())]
+    assert found(paths) == {"case7": f"b{ending}"}
+    assert open_slide(paths[1]).levels[0].cells.reader == "jpeg"
 
 
 def test_series_that_share_a_folder_take_the_name_of_their_finest_level(tmp_path):

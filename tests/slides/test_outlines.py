@@ -1,11 +1,15 @@
+import gzip
 import json
+import zipfile
 
 import numpy as np
 import pytest
 
+from cpath_race.cohorts.files import outline_files
 from cpath_race.errors import SlideError
 from cpath_race.explain.geojson import tile_features
 from cpath_race.slides.grid import Tiling
+from cpath_race.slides.outlines import read_outlines
 from cpath_race.slides.survey import survey_slide
 from tests.slides import files
 
@@ -53,6 +57,24 @@ RING = {(x, y) for x in range(3) for y in range(3)} - {(1, 1)}
 )
 def test_outlines_replace_the_mask(glass, outlines, expected):
     assert places(glass, outlines) == expected
+
+
+def test_qupaths_export_of_all_objects_gives_only_the_annotations(glass):
+    tiles = json.loads(tile_features(np.array([[896, 0, 224, 224]]), (0, 0), {}))["features"]
+    derived = feature(polygon(square(1, 1))) | {
+        "properties": {"classification": {"names": ["Tumor", "Ignore*"]}}
+    }
+    assert places(glass, [*tiles, derived, feature(polygon(square(0, 0, 3)))]) == RING
+
+
+def test_each_form_that_qupath_exports_is_found_and_read(tmp_path):
+    text = json.dumps(feature(polygon(square(0, 0))))
+    (tmp_path / "a.1.svs.geojson").write_text(text)
+    (tmp_path / "b.geojson.gz").write_bytes(gzip.compress(text.encode()))
+    with zipfile.ZipFile(tmp_path / "c.zip", "w") as archive:
+        archive.writestr("c.geojson", text)
+    rings = {id: read_outlines(path)[0][0][0].tolist() for id, path in outline_files(tmp_path).items()}
+    assert rings == dict.fromkeys(["a.1", "b", "c"], square(0, 0))
 
 
 @pytest.mark.parametrize(
