@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from cpath_race.api.finetuning import finetune as finetune
     from cpath_race.api.model import Model as Model
     from cpath_race.api.model import load_model as load_model
+    from cpath_race.api.saliency import saliency as saliency
     from cpath_race.api.training import train as train
     from cpath_race.errors import CpathRaceError as CpathRaceError
     from cpath_race.explain.attention import Attention as Attention
+    from cpath_race.explain.saliency.result import Saliency as Saliency
     from cpath_race.features import Bag as Bag
     from cpath_race.features import FeatureStore as FeatureStore
     from cpath_race.features import open_store as open_store
@@ -28,11 +30,13 @@ _HOMES = {
     "CpathRaceError": "errors",
     "FeatureStore": "features",
     "Model": "api.model",
+    "Saliency": "explain.saliency.result",
     "audit": "api.audit",
     "extract": "api.extraction",
     "finetune": "api.finetuning",
     "load_model": "api.model",
     "open_store": "features",
+    "saliency": "api.saliency",
     "train": "api.training",
 }
 __all__ = list(_HOMES)

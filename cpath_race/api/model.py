@@ -1,31 +1,35 @@
 """A trained model, as users hold it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cpath_race.api.arguments import with_scale
+from cpath_race.api.arguments import validated, with_scale
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Columns, Inputs, Source, gather, read_table
 from cpath_race.cohorts.tables import TABLES
 from cpath_race.errors import InputError, SlideError, listing
 from cpath_race.explain.attention import Attention, attend
+from cpath_race.explain.saliency import Options, PixelNetwork, check_method, subjects
+from cpath_race.explain.saliency.result import Saliency
 from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
 from cpath_race.inference.jobs import Target
 from cpath_race.inference.scoring import score_tiles
 from cpath_race.inference.supply import Supply
-from cpath_race.inference.targets import endings_for, target_for
+from cpath_race.inference.targets import check_range, endings_for, target_for
 from cpath_race.models.classifier import Classifier, load_classifier
 from cpath_race.models.devices import choose_device
-from cpath_race.models.end_to_end import EndToEnd
 from cpath_race.models.loading import EncoderLike
 from cpath_race.models.tuned import tuned_folder
 from cpath_race.stats.predictions import prediction_table
 from cpath_race.training.bags import bag_table
 from cpath_race.training.seen import SPLIT, marked, tuning_split, with_sides
+
+T = TypeVar("T")
 
 
 class Model:
@@ -101,12 +105,56 @@ class Model:
         if isinstance(slide, Bag):
             self._check(slide.recipe or self.recipe.model_copy(update={"width": slide.features.shape[1]}))
             return attend(self._classifier, slide)
-        if Path(slide).is_dir() or str(slide).lower().endswith(TABLES):
-            raise InputError(f"{slide} is a folder or a table. Give one slide at a time.")
-        failed: dict[str, str] = {}
-        for seen in self._attend(slide, store, Columns(), slide_mpp, failed):
-            return seen
-        raise SlideError(f"{slide}: {listing(failed.values())}")
+        return _only(slide, lambda failed: self._attend(slide, store, Columns(), slide_mpp, failed))
+
+    def saliency(
+        self,
+        slide: StrPath,
+        method: str = "grad-cam",
+        *,
+        class_name: str | None = None,
+        tiles: int = subjects.TOP_TILES,
+        store: StoreLike | None = None,
+        slide_mpp: float | None = None,
+        **options: Any,
+    ) -> Saliency:
+        """Which pixels speak for a class, by default the predicted one: in an image, or a slide's top ``tiles``.
+
+        ``store`` saves encoding the whole slide to find those tiles. ``options`` are the method's own.
+        """
+        check_method(method)
+        settings = validated(Options, **options)
+        subject = _only(
+            slide,
+            lambda failed: self._subjects(slide, store, Columns(), slide_mpp, class_name, tiles, failed),
+        )
+        return subject.explained(self._network, method, settings)
+
+    def _subjects(
+        self,
+        inputs: Inputs,
+        store: StoreLike | None,
+        columns: Columns,
+        slide_mpp: float | None,
+        class_name: str | None,
+        tiles: int,
+        failed: dict[str, str],
+    ) -> Iterator[subjects.Subject]:
+        check_range("--tiles", tiles, (1, subjects.MOST_TILES))
+        if class_name is not None:
+            subjects.class_number(self.classes, class_name)
+        preparation = self._target.preparation
+        if self.recipe.modality == "slide":
+            return subjects.readable(
+                ((seen.slide, seen) for seen in self._attend(inputs, store, columns, slide_mpp, failed)),
+                lambda seen: subjects.of_top_tiles(seen, preparation.side, tiles, class_name),
+                failed,
+            )
+        return subjects.readable(
+            ((source.id, source) for source in self._gather(inputs, None, columns, None)[1]),
+            lambda source: subjects.of_image(self._network, source.id, source.path, preparation, class_name),
+            failed,
+        )
 
     def _attend(
         self,
@@ -127,15 +175,15 @@ class Model:
         return target_for(self.recipe, self._encoder, self._weights, str(self._classifier.device))
 
     @cached_property
-    def _from_pixels(self) -> EndToEnd:
-        """Each member's logits as a differentiable function of tiles, which ``_target.preparation`` reads."""
-        return EndToEnd(self._target.runner.encoder, self._classifier)
+    def _network(self) -> PixelNetwork:
+        """The logits as a differentiable function of tiles, which ``_target.preparation`` reads."""
+        return PixelNetwork.of([(self._target.runner.encoder, self._classifier)])
 
     def _check_tiled(self) -> None:
         if self.recipe.modality != "slide":
             raise InputError(
                 f"This model reads each {self.recipe.modality} as one tile, and attention over one tile is always 1. "
-                "Where it looks within an image is a question for saliency, which works from pixels."
+                "To see where it looks within an image, use `cpath-race saliency` or model.saliency(image)."
             )
 
     def _check(self, recipe: Recipe) -> None:
@@ -158,6 +206,18 @@ class Model:
             inputs = list(store or ())
         known, sources = gather(inputs, columns, endings_for(self.recipe.modality), store or ())
         return known, with_scale(sources, slide_mpp)
+
+
+def _only(slide: StrPath, results: Callable[[dict[str, str]], Iterator[T]]) -> T:
+    """The result for one slide, from a function that notes why slides fail."""
+    if isinstance(slide, Bag):
+        raise InputError("A Bag holds features, and this needs pixels. Give the slide's file.")
+    if Path(slide).is_dir() or str(slide).lower().endswith(TABLES):
+        raise InputError(f"{slide} is a folder or a table. Give one slide at a time.")
+    failed: dict[str, str] = {}
+    for result in results(failed):
+        return result
+    raise SlideError(f"{slide}: {listing(failed.values())}")
 
 
 def load_model(

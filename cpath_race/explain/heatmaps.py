@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from cpath_race.features import Backdrop
 
 _SIDE, _MARGIN, _OPACITY = 760, 20, 0.72
-_INK = "#1f2933"
+INK = "#1f2933"
 
 
 class Canvas:
@@ -86,22 +86,22 @@ def class_sheet(
     cell = (total - _MARGIN) // max(len(top), 8)
     sheet = Image.new("RGB", (total, height + 160 + (cell + 20 if top_tiles else 0)), "white")
     draw = ImageDraw.Draw(sheet)
-    draw.text((_MARGIN, 14), title, _INK, _font(26))
+    draw.text((_MARGIN, 14), title, INK, font(26))
     for number, (picture, caption, scale) in enumerate(panels):
         left = _MARGIN + number * (width + _MARGIN)
-        draw.text((left, 60), caption, _INK, _font(18))
+        draw.text((left, 60), caption, INK, font(18))
         sheet.paste(picture, (left, 88))
         if scale:
             ramp = colour(np.tile(np.linspace(0, 1, width), (12, 1)), scale[0])
             sheet.paste(Image.fromarray(ramp), (left, height + 98))
-            draw.text((left, height + 114), scale[1], _INK, _font(16))
-            draw.text((left + width, height + 114), scale[2], _INK, _font(16), anchor="ra")
+            draw.text((left, height + 114), scale[1], INK, font(16))
+            draw.text((left + width, height + 114), scale[2], INK, font(16), anchor="ra")
         elif canvas.mpp:
             _scale_bar(draw, left, height + 98, canvas.scale / canvas.mpp, width)
     for rank, (tile, picture) in enumerate(zip(top, top_tiles, strict=False)):
         left = _MARGIN + rank * cell
         sheet.paste(picture.resize((cell - 6, cell - 6)), (left, height + 148))
-        draw.text((left, height + 146 + cell), f"{rank + 1}: {contributions[tile]:+.2g}", _INK, _font(15))
+        draw.text((left, height + 146 + cell), f"{rank + 1}: {contributions[tile]:+.2g}", INK, font(15))
     return sheet
 
 
@@ -110,19 +110,19 @@ def _numbered(canvas: Canvas, top: np.ndarray) -> Image.Image:
     draw = ImageDraw.Draw(picture)
     for rank, (left, upper, right, lower) in reversed(list(enumerate(canvas.corners[top].tolist(), 1))):
         draw.rectangle((left - 1, upper - 1, right, lower), outline="#004d40", width=2)
-        draw.text((left + 3, upper + 2), str(rank), "white", _font(14), stroke_width=2, stroke_fill="#004d40")
+        draw.text((left + 3, upper + 2), str(rank), "white", font(14), stroke_width=2, stroke_fill="#004d40")
     return picture
 
 
 def _scale_bar(draw: ImageDraw.ImageDraw, left: int, top: int, pixels_a_micron: float, room: int) -> None:
     lengths = (step * 10**power for power in range(5, -1, -1) for step in (5, 2, 1))
     microns = next((length for length in lengths if length * pixels_a_micron <= room / 3), 1)
-    draw.rectangle((left, top, left + microns * pixels_a_micron, top + 5), _INK)
+    draw.rectangle((left, top, left + microns * pixels_a_micron, top + 5), INK)
     draw.text(
-        (left, top + 16), f"{microns // 1000} mm" if microns >= 1000 else f"{microns} µm", _INK, _font(16)
+        (left, top + 16), f"{microns // 1000} mm" if microns >= 1000 else f"{microns} µm", INK, font(16)
     )
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
+def font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)

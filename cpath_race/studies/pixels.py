@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cpath_race.errors import InputError, SlideError
 from cpath_race.explain.saliency import PixelNetwork
+from cpath_race.explain.saliency.subjects import as_input
 from cpath_race.inference.targets import target_for
 from cpath_race.slides.images.modalities import Preparation
 from cpath_race.slides.images.stream import blocks, stream_images
@@ -53,20 +54,19 @@ def held_out_networks(design: Design, rewritten: bool = True) -> Iterator[tuple[
         yield pixel_network(design, networks, rewritten), task
 
 
-def stream_pixels(design: Design, ids: Sequence[str], cohort: str | None = None) -> Iterator[Pixels]:
-    """Images of the design's cohort, or of another, in order and a few at a time."""
+def stream_pixels(
+    design: Design, ids: Sequence[str], cohort: str | None = None, preparation: Preparation | None = None
+) -> Iterator[Pixels]:
+    """Images of the design's cohort, or of another, in order and a few at a time; by default as it sees them."""
     recipe, sources = design.task.store.recipe, design.study.sources(cohort or design.cohort)
-    preparation = Preparation(recipe.modality, recipe.tile_size or 0, recipe.options)
+    preparation = preparation or Preparation(recipe.modality, recipe.tile_size or 0, recipe.options)
     with Readers() as readers:
         paths = (Path(sources[id].path or id) for id in ids)
         for some, images in zip(blocks(ids), stream_images(paths, preparation, readers), strict=True):
             for id, outcome in zip(some, images.outcomes, strict=True):
                 if isinstance(outcome, str):
                     raise SlideError(f"This needs the pixels of {id}, not only its features. {outcome}")
-            pixels = torch.from_numpy(images.pixels).permute(0, 3, 1, 2).contiguous()
-            yield Pixels(
-                some, pixels if pixels.is_floating_point() else pixels / 255, np.array(images.outcomes)
-            )
+            yield Pixels(some, as_input(images.pixels), np.array(images.outcomes))
 
 
 def read_pixels(design: Design, ids: Sequence[str], cohort: str | None = None) -> Pixels:

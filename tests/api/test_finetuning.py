@@ -82,7 +82,7 @@ def test_logits_from_pixels_equal_logits_from_stored_features(cohort, tuned, sto
         tiles = [model._target.preparation.read(cohort.parent / f"images/{id}.png").pixels for id in ids]
         images = torch.tensor(np.stack(tiles)).permute(0, 3, 1, 2)
         images = (images if images.is_floating_point() else images / 255).requires_grad_()
-        logits = model._from_pixels(images)
+        logits = model._network.parts[0](images)
         stored = model._classifier(
             torch.tensor(features.stacked(ids)).float(), torch.ones(6, dtype=torch.long)
         )

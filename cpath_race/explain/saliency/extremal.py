@@ -9,18 +9,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from cpath_race.explain.saliency.network import PixelNetwork, chosen
-from cpath_race.explain.saliency.options import Options
+from cpath_race.explain.saliency.options import Advance, Options
 
 _GRID, _RADIUS, _REACH = 32, 3, 4  # parameters a side; the kernel's radius and half-width, in parameters
 _FINER = 2  # a mask this smooth is computed at twice the grid's resolution, then enlarged
 _LEVELS, _BLUR = 8, 20 / 224
 _STEPS, _RATE, _PENALTY, _GROWTH = 800, 0.01, 300.0, 1.0035
-_TIE = 0.05
+_TIE, _MOST_HASTE = 0.05, 40
 
 
-def extremal(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options) -> Tensor:
-    """The mean of the areas' masks. Fewer steps are longer ones, so that the search still ends at its area."""
-    areas, haste = pixels.new_tensor(options.areas).repeat(len(pixels)), _STEPS / options.steps
+def extremal(
+    network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options, advance: Advance
+) -> Tensor:
+    """The mean of the areas' masks. Fewer steps are longer ones, so that even 20 reach the area."""
+    areas, haste = (
+        pixels.new_tensor(options.areas).repeat(len(pixels)),
+        min(_STEPS / options.steps, _MOST_HASTE),
+    )
     owners = torch.arange(len(pixels), device=pixels.device).repeat_interleave(len(options.areas))
     levels = (torch.stack([0 * pixels, pixels]) if options.fade else _blurs(pixels))[:, owners]
     parameters = pixels.new_ones(len(areas), 1, _GRID, _GRID).requires_grad_()
@@ -43,6 +48,7 @@ def extremal(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Op
         (_PENALTY * _GROWTH ** (step * haste) * excess - logits).sum().backward(inputs=[parameters])
         optimiser.step()
         parameters.data.clamp_(0, 1)
+        advance(len(pixels) / options.steps)
     return masks()[1].view(len(pixels), -1, *pixels.shape[2:]).mean(dim=1)
 
 

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from cpath_race.explain.saliency.network import PixelNetwork
-from cpath_race.explain.saliency.options import Options
+from cpath_race.explain.saliency.options import Advance, Options
 
 _CELLS, _KEPT = 7, 0.5
 
 
 @torch.no_grad()
-def rise(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options) -> Tensor:
+def rise(
+    network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options, advance: Advance
+) -> Tensor:
     """The mean of probability × mask, over random masks that keep half of a 7 × 7 grid.
 
     It is estimated as covariance + mean probability × 0.5. The plain mean has the same limit, but also holds
@@ -33,12 +35,15 @@ def rise(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Option
         scores = network.probabilities(image * masks[:, None])[:, target] - centre
         sums += torch.stack([scores, torch.ones_like(scores)]) @ masks.flatten(1)
         total += scores.sum()
+        advance(len(masks) / options.masks)
     (products, coverage), mean = sums / options.masks, total / options.masks
     return (products - mean * coverage + (centre + mean) * _KEPT).view(1, *image.shape[1:])
 
 
 @torch.no_grad()
-def occlusion(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options) -> Tensor:
+def occlusion(
+    network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options, advance: Advance
+) -> Tensor:
     """The fall in the target's score when a grey square is centred on each pixel, stored at that centre.
 
     Captum's occlusion averages overlapping windows instead, which blurs the map a second time.
@@ -52,6 +57,7 @@ def occlusion(network: PixelNetwork, pixels: Tensor, targets: Tensor, options: O
     for places in torch.arange(len(scores), device=image.device).split(size):
         covered = rows[places // len(columns), None, :, None] & columns[places % len(columns), None, None, :]
         scores[places] = score(torch.where(covered, options.fill, image))[:, target]
+        advance(len(places) / len(scores))
     falls = score(pixels)[0, target] - scores
     return (down @ falls.view(len(rows), -1) @ across.mT)[None]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -14,13 +14,15 @@ from cpath_race.explain.saliency.gradients import at_pixels, grad_cam, linear
 from cpath_race.explain.saliency.layers import has_relus, stages
 from cpath_race.explain.saliency.masking import occlusion, rise
 from cpath_race.explain.saliency.network import PixelNetwork
-from cpath_race.explain.saliency.options import Options
+from cpath_race.explain.saliency.options import Advance, Options
 from cpath_race.explain.saliency.rankpix import rankpix
+
+Run: TypeAlias = Callable[[PixelNetwork, Tensor, Tensor, Options, Advance], Tensor]
 
 
 class Method(NamedTuple):
     title: str
-    run: Callable[[PixelNetwork, Tensor, Tensor, Options], Tensor]
+    run: Run
     needs: Literal["relus", "layer", None] = None
     signed: bool = False
     """Negative values are evidence against the class."""
@@ -28,12 +30,23 @@ class Method(NamedTuple):
     """It fills its batches with variants of one image."""
 
 
+def _at_once(method: Callable[[PixelNetwork, Tensor, Tensor, Options], Tensor]) -> Run:
+    def run(
+        network: PixelNetwork, pixels: Tensor, targets: Tensor, options: Options, advance: Advance
+    ) -> Tensor:
+        maps = method(network, pixels, targets, options)
+        advance(len(pixels))
+        return maps
+
+    return run
+
+
 METHODS = {
-    "gradient": Method("Gradient", partial(at_pixels, "Saliency")),
-    "deconvnet": Method("DeconvNet", partial(at_pixels, "Deconvolution"), "relus"),
-    "guided-backprop": Method("Guided backprop", partial(at_pixels, "GuidedBackprop"), "relus"),
-    "grad-cam": Method("Grad-CAM", grad_cam, "layer"),
-    "linear": Method("Linear approximation", linear, "layer", signed=True),
+    "gradient": Method("Gradient", _at_once(partial(at_pixels, "Saliency"))),
+    "deconvnet": Method("DeconvNet", _at_once(partial(at_pixels, "Deconvolution")), "relus"),
+    "guided-backprop": Method("Guided backprop", _at_once(partial(at_pixels, "GuidedBackprop")), "relus"),
+    "grad-cam": Method("Grad-CAM", _at_once(grad_cam), "layer"),
+    "linear": Method("Linear approximation", _at_once(linear), "layer", signed=True),
     "rise": Method("RISE", rise, one_image=True),
     "extremal": Method("Extremal perturbation", extremal),
     "rankpix": Method("RankPix (our reconstruction)", rankpix, "layer", one_image=True),
@@ -47,6 +60,7 @@ def saliency_maps(
     method: str,
     targets: int | Sequence[int] | np.ndarray | Tensor | None = None,
     options: Options | None = None,
+    advance: Advance = lambda images: None,
 ) -> np.ndarray:
     """float32 maps [B, H, W] of ``pixels`` [B, C, H, W], for each image's target class or else its predicted one."""
     options = options or Options()
@@ -60,7 +74,7 @@ def saliency_maps(
     for images, classes in zip(pixels.split(size), wanted.expand(len(pixels)).split(size), strict=True):
         with torch.enable_grad():
             found = METHODS[method].run(
-                network, images.to(network.device), classes.to(network.device), options
+                network, images.to(network.device), classes.to(network.device), options, advance
             )
         maps.append(found.detach().float().cpu())
     return torch.cat(maps).numpy()

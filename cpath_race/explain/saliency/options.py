@@ -1,10 +1,13 @@
 """The settings of the saliency methods. Each method reads its own."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Advance: TypeAlias = Callable[[float], None]
+"""Is told of progress, in images' worth of work."""
 
 
 class Options(BaseModel):
