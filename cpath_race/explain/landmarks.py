@@ -1,12 +1,13 @@
 """Tiles that a person has named: rows of a table, or annotations exported from QuPath."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import shapely
+from scipy.spatial import KDTree
 
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.files import slide_id
@@ -51,6 +52,30 @@ def locate(marks: pd.DataFrame, store: FeatureStore) -> tuple[pd.DataFrame, list
         best = {tile: name for _, tile, name, _ in sorted(claims, key=lambda claim: claim[0])}
         found += [(id, tile, best[tile]) for tile in sorted(best)]
     return pd.DataFrame(found, columns=["slide", "tile", "phenotype"]), missed
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, :2] + boxes[:, 2:] // 2
+
+
+def rows_at(boxes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The row of the box that holds each level-0 pixel, or -1. Of boxes that overlap, the one most centred on it."""
+    rows = KDTree(boxes[:, :2] + boxes[:, 2:] / 2).query(points + 0.5, p=np.inf)[1]
+    inside = (boxes[rows, :2] <= points) & (points < boxes[rows, :2] + boxes[rows, 2:])
+    return np.where(inside.all(axis=1), rows, -1)
+
+
+def with_entered(
+    given: pd.DataFrame, entered: pd.DataFrame, boxes: Callable[[str], np.ndarray]
+) -> pd.DataFrame:
+    """Located tiles from files, overruled by the ``slide``, ``x``, ``y`` and ``label`` entered on the map."""
+    parts = [given]
+    for id, own in entered.groupby("slide"):
+        rows = rows_at(boxes(id), own[["x", "y"]].to_numpy())
+        parts.append(pd.DataFrame({"slide": id, "tile": rows, "phenotype": own["label"]})[rows >= 0])
+    tiles = pd.concat(parts).drop_duplicates(["slide", "tile"], keep="last", ignore_index=True)
+    tiles = tiles.astype({"tile": int}).assign(phenotype=categories(tiles["phenotype"]))
+    return tiles[tiles["phenotype"] != ""].sort_values(["slide", "tile"], ignore_index=True)
 
 
 def _claims(marks: pd.DataFrame, bag: Bag) -> Iterator[tuple[float, int, str, str]]:

@@ -13,6 +13,7 @@ from cpath_race.inference.scoring import read_in_groups
 from cpath_race.progress import progress
 
 TREES, FOLDS = 200, 5
+MAX_PHENOTYPES = 50
 MOST_EXAMPLES = 1000
 """Of each phenotype. One large outline would otherwise outvote all the rest."""
 _TILES_AT_ONCE = 8192
@@ -25,10 +26,10 @@ class Labeller:
     forest: Any
 
     @classmethod
-    def fit(cls, features: np.ndarray, names: np.ndarray, seed: int = 0) -> "Labeller":
+    def fit(cls, features: np.ndarray, names: np.ndarray, seed: int = 0, threads: int = 1) -> "Labeller":
         from sklearn.ensemble import RandomForestClassifier
 
-        forest = RandomForestClassifier(TREES, class_weight="balanced", random_state=seed)
+        forest = RandomForestClassifier(TREES, class_weight="balanced", random_state=seed, n_jobs=threads)
         return cls(forest.fit(features, names))
 
     @property
@@ -67,12 +68,14 @@ def examples(tiles: pd.DataFrame, store: FeatureStore, seed: int) -> tuple[pd.Da
     return kept, np.concatenate([np.empty((0, store.recipe.width), np.float16), *features])
 
 
-def cross_label(features: np.ndarray, names: pd.Series, patients: pd.Series, seed: int) -> np.ndarray:
+def cross_label(
+    features: np.ndarray, names: pd.Series, patients: pd.Series, seed: int, threads: int = 1
+) -> np.ndarray:
     """Each example's name according to a forest that saw none of its patient's slides."""
     folds = assign_folds(patients, names, min(FOLDS, patients.nunique()), seed=seed).to_numpy()
     given = np.empty(len(names), object)
     for fold in np.unique(folds):
-        labeller = Labeller.fit(features[folds != fold], names.to_numpy()[folds != fold], seed)
+        labeller = Labeller.fit(features[folds != fold], names.to_numpy()[folds != fold], seed, threads)
         given[folds == fold] = labeller.names[labeller(features[folds == fold])]
     return given
 

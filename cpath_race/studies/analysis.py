@@ -50,6 +50,10 @@ class Analysis(Strict):
     def check(self, study: "Study") -> None:
         """Raise ``InputError`` for what can be refused before any work. Tables are read; features are not."""
 
+    def entered(self, study: "Study") -> object:
+        """What it reads of ``study.entered``, as JSON-like values. It runs again when they change."""
+        return None
+
     def trained(self, study: "Study") -> list["Design"]:
         """The models to train first, each as a step of its own. By default all that it names."""
         return study.designs(*self.used("model"))

@@ -10,8 +10,8 @@ from cpath_race.audits.labelling import agreement_rows, uneven_groups
 from cpath_race.cohorts import write_table
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import InputError, counted, listing
-from cpath_race.explain.landmarks import locate
-from cpath_race.explain.phenotypes import Labeller, cross_label, examples
+from cpath_race.explain.landmarks import locate, with_entered
+from cpath_race.explain.phenotypes import MAX_PHENOTYPES, Labeller, cross_label, examples
 from cpath_race.explain.regions import Regions
 from cpath_race.reports.page import Table
 from cpath_race.reports.phenotypes import labelling_finding, labelling_tables
@@ -22,6 +22,8 @@ from cpath_race.studies.tiles import REGIONS_FILE
 
 @dataclass(frozen=True)
 class Labelling:
+    given: pd.DataFrame
+    """The tiles that files name."""
     landmarks: pd.DataFrame
     labeller: Labeller | None = None
     rows: list[Row] = field(default_factory=list)
@@ -32,9 +34,13 @@ class Labelling:
 def label_tiles(design: Design, marks: pd.DataFrame, checks: pd.DataFrame, folder: Path) -> Labelling:
     """Writes every tile's phenotype, and each slide's counts, into ``folder``."""
     study, store, notes = design.study, design.task.store, list[str]()
-    landmarks, features = _examples(design, marks, notes)
-    if not len(marks):
-        return Labelling(landmarks)
+    given = _located(design, marks, notes)
+    entered = entered_tiles(design)
+    entered = entered[entered["slide"].isin(list(store))]
+    landmarks, features = _examples(design, with_entered(given, entered, lambda id: store[id].boxes))
+    if not len(marks) and landmarks["phenotype"].nunique() < 2:
+        return Labelling(given, landmarks)
+    check_count(landmarks["phenotype"])
     if landmarks["phenotype"].nunique() < 2:
         found = f"only of {landmarks['phenotype'].iloc[0]}" if len(landmarks) else "on no tile"
         raise InputError(
@@ -63,15 +69,30 @@ def label_tiles(design: Design, marks: pd.DataFrame, checks: pd.DataFrame, folde
     ]
     results, uneven = results_table(rows), uneven_groups(checked, study.seed) if len(checked) else []
     finding = labelling_finding(results, len(landmarks), uneven)
-    return Labelling(landmarks, labeller, rows, finding, [*labelling_tables(results), *notes])
+    return Labelling(given, landmarks, labeller, rows, finding, [*labelling_tables(results), *notes])
 
 
-def _examples(design: Design, marks: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
-    """The marked tiles with their ``patient`` and ``group``, and their features."""
-    whole, store = design.study.root(design.cohort).cohort, design.task.store
-    tiles, missed = locate(marks, store)
+def entered_tiles(design: Design) -> pd.DataFrame:
+    """The labels from the service's map that are on this cohort's slides."""
+    tiles = design.study.entered.tiles()
+    return tiles[tiles["slide"].isin(design.study.root(design.cohort).cohort.ids)]
+
+
+def check_count(phenotypes: pd.Series) -> None:
+    if (count := phenotypes.nunique()) > MAX_PHENOTYPES:
+        raise InputError(f"The labels name {count:,} phenotypes; the limit is {MAX_PHENOTYPES}. Merge some.")
+
+
+def _located(design: Design, marks: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    tiles, missed = locate(marks, design.task.store)
     if missed:
         notes.append(f"Left out {counted(len(missed), 'mark')} on no tile of tissue: {listing(missed, 5)}.")
+    return tiles
+
+
+def _examples(design: Design, tiles: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """The tiles with their ``patient`` and ``group``, and their features."""
+    whole, store = design.study.root(design.cohort).cohort, design.task.store
     tiles, features = examples(tiles, store, design.study.seed)
     known = {"patient": whole.patients, "group": whole.labels(design.study.attribute)}
     return tiles.join(pd.DataFrame(known).set_axis(whole.ids), on="slide"), features
@@ -89,7 +110,7 @@ def _checked(
     if len(checks):
         spelling = {fold(name): name for name in labeller.names}
         checks = checks.assign(phenotype=[spelling.get(fold(name), name) for name in checks["phenotype"]])
-        tiles, theirs = _examples(design, checks, notes)
+        tiles, theirs = _examples(design, _located(design, checks, notes))
         unseen = ~tiles["patient"].isin(landmarks["patient"]).to_numpy()
         if not unseen.all():
             notes.append(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cpath_race.artifacts import StrPath
+from cpath_race.entries.snapshot import Entered
 from cpath_race.errors import InputError, listing
 from cpath_race.slides.images.modalities import checked_options
 from cpath_race.studies.analyses import find_analysis
@@ -59,7 +60,8 @@ def load_study(path: StrPath, out: StrPath, device: str | None = None) -> Study:
         with document.about("cohorts", name):
             checked_options(entry.modality, entry.options)
             curated[name] = build_cohort(name, entry, curated, header.attribute, header.seed)
-    study = Study(header, curated, encoders, models, analyses, home, Path(out).absolute(), device)
+    out = Path(out).absolute()
+    study = Study(header, curated, encoders, models, analyses, home, out, Entered.read(out), device)
     for name in encoders:
         with document.about("encoders", name):
             check_encoder(study, name)

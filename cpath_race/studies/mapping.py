@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,30 +11,48 @@ from PIL import Image
 from cpath_race.artifacts import key
 from cpath_race.cohorts import Source
 from cpath_race.errors import SlideError
-from cpath_race.explain.embedding import Projection, Sample, layout
+from cpath_race.explain.embedding import layout
+from cpath_race.features import FeatureStore
 from cpath_race.progress import log
 from cpath_race.slides.crops import read_boxes
 from cpath_race.studies.designs import Design
 from cpath_race.studies.reuse import once
 from cpath_race.studies.tiles import scored_tiles
 
+if TYPE_CHECKING:
+    from cpath_race.studies.study import Study
 
-def mapped_tiles(design: Design, sample: Sample, projection: Projection) -> pd.DataFrame:
-    """The sample with ``u``, ``v`` and ``attention``. The layout is kept, so a round of labelling does not redo it."""
-    study, tiles = design.study, sample.tiles
+
+def laid_out(
+    study: "Study",
+    store: FeatureStore,
+    tiles: pd.DataFrame,
+    points: np.ndarray,
+    umap: bool,
+    kind: str = "tiles",
+) -> pd.DataFrame:
+    """``tiles`` with ``u`` and ``v``. A UMAP is kept, so that a round of labelling does not redo it."""
 
     def lay_out(folder: Path) -> None:
-        log.info("Laying out %s tiles with UMAP.", f"{len(tiles):,}")
-        np.save(folder / "layout.npy", layout(projection(sample.features), study.seed))
+        log.info("Laying out %s points with UMAP.", f"{len(tiles):,}")
+        np.save(folder / "layout.npy", layout(points, study.seed))
 
-    features = design.task.store.key(tiles["slide"].unique().tolist())
-    folder = study.step_folder("map", features, key(tiles[["slide", "tile"]].to_numpy().tolist()), study.seed)
-    u, v = np.load(once(folder, lay_out) / "layout.npy").T
+    if umap:
+        features, chosen = store.key(tiles["slide"].unique().tolist()), tiles[["slide", "tile"]].to_numpy()
+        folder = study.step_folder("map", kind, features, key(chosen.tolist()), study.seed)
+        u, v = np.load(once(folder, lay_out) / "layout.npy").T
+    else:
+        u, v = np.pad(points, ((0, 0), (0, 1)))[:, :2].T
+    return tiles.assign(u=u, v=v)
+
+
+def with_attention(design: Design, tiles: pd.DataFrame) -> pd.DataFrame:
+    """``tiles`` with the ``attention`` of their own group's head."""
     attention, rows = np.empty(len(tiles)), tiles.groupby("slide").indices
     for id, scaled in scored_tiles(design, rows, scaled=True):
         own = tiles.iloc[rows[id]]
         attention[rows[id]] = scaled[own["tile"], design.task.classes.index(own["group"].iloc[0])]
-    return tiles.assign(u=u, v=v, attention=attention)
+    return tiles.assign(attention=attention)
 
 
 def crop_tiles(sources: Mapping[str, Source], tiles: pd.DataFrame, side: int) -> list[Image.Image | None]:

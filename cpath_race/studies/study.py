@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from cpath_race import __version__
 from cpath_race.artifacts import file_name, key
 from cpath_race.cohorts import Cohort, Source
+from cpath_race.entries.snapshot import Entered
 from cpath_race.errors import InputError, suggestion
 from cpath_race.features import FeatureStore, open_store
 from cpath_race.studies.analysis import Analysis
@@ -29,6 +30,8 @@ class Study:
     """By name. The second of one kind is ``NAME-2``."""
     home: Path
     out: Path
+    entered: Entered
+    """The labels and answers from the service's pages."""
     device: str | None = None
     _stores: dict[tuple[Path, str], FeatureStore] = field(default_factory=dict)
 
@@ -113,6 +116,7 @@ class Study:
             {cohort: [self.cohorts[cohort].key, self.root(cohort).key] for cohort in cohorts},
             [self.features_key(cohort, encoder) for cohort, encoder in self.features_of(name)],
             [self.folder_of(other).name for other in analysis.after],
+            analysis.entered(self),
         )
 
     def step_folder(self, kind: str, *inputs: BaseModel | Any) -> Path:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from cpath_race.artifacts import key
 from cpath_race.cohorts import write_table
+from cpath_race.entries.labels import TILES
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.explain.embedding import COMPONENTS, Projection, Sample, sample_tiles
 from cpath_race.explain.landmarks import read_marks
@@ -15,14 +17,13 @@ from cpath_race.explain.phenotypes import TREES, Labeller, first_proposals, next
 from cpath_race.reports.page import Picture, Table
 from cpath_race.reports.tile_map import contact_sheet, map_pictures
 from cpath_race.studies.analysis import Analysis, Outcome
+from cpath_race.studies.boards import offer_board
 from cpath_race.studies.designs import Design
-from cpath_race.studies.labelling import label_tiles
-from cpath_race.studies.mapping import crop_tiles, mapped_tiles
+from cpath_race.studies.labelling import check_count, entered_tiles, label_tiles
+from cpath_race.studies.mapping import crop_tiles, laid_out, with_attention
 from cpath_race.studies.schema import CohortName, EncoderName, File, ModelName, Several
 from cpath_race.studies.study import Study
 from cpath_race.studies.tiles import check_slides
-
-MAX_PHENOTYPES = 50
 
 
 class Phenotypes(Analysis):
@@ -54,10 +55,10 @@ class Phenotypes(Analysis):
                     f"{strangers['place'].iloc[0]}: the cohort has no slide {listing(strangers['slide'].unique())}. "
                     f"Its ids are like {study.cohort(cohort).ids[0]!r}, and a GeoJSON file is named for its slide."
                 )
-            if (count := marks["phenotype"].nunique()) > MAX_PHENOTYPES:
-                raise InputError(
-                    f"The labels name {count:,} phenotypes; the limit is {MAX_PHENOTYPES}. Merge some."
-                )
+            check_count(marks["phenotype"])
+
+    def entered(self, study: Study) -> object:
+        return key(entered_tiles(self.design(study)).to_dict("list"))
 
     def run(self, study: Study, folder: Path) -> Outcome:
         design = self.design(study)
@@ -67,9 +68,13 @@ class Phenotypes(Analysis):
         labelling = label_tiles(design, read_marks(self.landmarks), read_marks(self.validation), folder)
         labeller, crops = labelling.labeller, partial(crop_tiles, study.sources(design.cohort))
 
+        tiles = laid_out(study, design.task.store, sample.tiles, projection(sample.features), self.map)
+        given = labelling.given.rename(columns={"phenotype": "label"}).assign(concept=TILES)
+        offer_board(study, design.cohort, design.encoder, {TILES: []}, tiles, given, folder, self.map)
+
         blocks: list[str | Picture | Table] = []
         if self.map:
-            tiles = mapped_tiles(design, sample, projection)
+            tiles = with_attention(design, tiles)
             if labeller:
                 tiles["phenotype"] = labeller.names[labeller(sample.features)]
             write_table(tiles, folder / "map.csv")
@@ -86,7 +91,8 @@ class Phenotypes(Analysis):
             folder / name,
         )
         advice = (
-            f"To go on, fill in the phenotype column of phenotypes/{name}, and add that file to 'landmarks'."
+            "To go on, label tiles on the map of 'cpath-race serve', or fill in the phenotype column of "
+            f"phenotypes/{name} and add that file to 'landmarks'."
         )
         caption = f"The next tiles to label{', with a question mark where unsure' * bool(labeller)}. {advice}"
         blocks += [*labelling.blocks, contact_sheet(proposed, crops, caption) or advice]
@@ -102,7 +108,9 @@ class Phenotypes(Analysis):
             f"components{', then to a map with UMAP' * self.map}. A random forest of {TREES} trees learns phenotypes "
             "from the landmarks' features. A tile belongs to an outline that covers at least 20% of it."
         )
-        return Outcome(rows, [labelling.finding or f"No tiles are labelled yet. {advice}"], blocks, [method])
+        waiting = "Only one phenotype is" if len(labelling.landmarks) else "No tiles are"
+        finding = labelling.finding or f"{waiting} labelled so far. {advice}"
+        return Outcome(rows, [finding], blocks, [method])
 
     def _proposals(
         self,

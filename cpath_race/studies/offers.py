@@ -1,0 +1,39 @@
+"""What an analysis leaves in the output for a page of the service to work from."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import ClassVar, Self
+
+import pandas as pd
+
+from cpath_race.artifacts import write_file
+from cpath_race.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """Its fields are JSON values or tables, and are saved under their own names."""
+
+    FILE: ClassVar[str]
+    VERSION: ClassVar[int] = 1
+
+    def save(self, folder: Path) -> None:
+        saved = {"version": self.VERSION} | vars(self)
+        write_file(folder / self.FILE, json.dumps(saved, default=lambda table: table.to_dict("list")))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        name = f"{folder.name}/{cls.FILE}"
+        try:
+            saved = json.loads((folder / cls.FILE).read_bytes())
+            if saved["version"] > cls.VERSION:
+                raise InputError(f"{name} has format {saved['version']}. Upgrade cpath-race to read it.")
+            return cls(
+                *(
+                    pd.DataFrame(saved[f.name]) if f.type is pd.DataFrame else saved[f.name]
+                    for f in fields(cls)
+                )
+            )
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{name} is damaged. Delete it, and run the study again.") from None
