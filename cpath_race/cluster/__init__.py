@@ -2,7 +2,7 @@
 
 from cpath_race.cluster.batches import spread
 from cpath_race.cluster.inside import cores_here, on_worker, resident
-from cpath_race.cluster.opening import open_cluster, open_workers
+from cpath_race.cluster.opening import open_cluster, open_processes, open_workers
 from cpath_race.cluster.workers import Done, WorkerLostError, Workers
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "cores_here",
     "on_worker",
     "open_cluster",
+    "open_processes",
     "open_workers",
     "resident",
     "spread",

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import cycle, islice
 from threading import Thread
 from typing import Self
 
@@ -64,7 +65,7 @@ def visible_gpus(count: int) -> list[str]:
     inherited = [
         name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name.strip()
     ]
-    return inherited[:count] or [str(number) for number in range(count)]
+    return list(islice(cycle(inherited), count)) or [str(number) for number in range(count)]
 
 
 def _start(gpu: str, address: str, security: Security) -> subprocess.Popen[bytes]:

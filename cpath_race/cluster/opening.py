@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,11 @@ def open_workers(scheduler: StrPath | None = None, gpus: int = 0) -> Iterator[Wo
     else:
         with open_cluster(scheduler, gpus) as workers:
             yield workers
+
+
+def open_processes(count: int) -> AbstractContextManager[Workers]:
+    """So many workers on this machine, for calls that each keep one core busy and use no GPU."""
+    return open_workers(gpus=count)
 
 
 @contextmanager
