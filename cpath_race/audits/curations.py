@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from cpath_race.audits.special import recall_rows
 from cpath_race.stats import metrics
-from cpath_race.stats.bootstrap import Estimate, estimate
+from cpath_race.stats.bootstrap import Estimate
 from cpath_race.stats.comparison import DETECTED, enough_draws, judge, paired_aucs, tested
-from cpath_race.stats.performance import MIN_PATIENTS, class_aucs, estimable, performance
+from cpath_race.stats.performance import class_aucs, estimable, performance
 from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
@@ -34,7 +35,7 @@ def readability(scored: Scored, seed: int = 0) -> list[Row]:
             for k in large:
                 classes[k]["p"] = aucs[k].p(0.5)
         families.append((macro, classes))
-        rows += own + [start | row for row in _lone_class(predictions, seed)]
+        rows += own + [start | row for row in recall_rows(predictions)]
     judge([macro for macro, _ in families], above=0.5)
     passed = {(macro["condition"], macro["encoder"]) for macro, _ in families if macro["verdict"] == DETECTED}
     for _, classes in families:
@@ -101,13 +102,3 @@ def _by_class(
 def _balanced_accuracy(model: Predictions) -> float:
     predicted = model.scores.argmax(axis=1)
     return float(np.mean([np.mean(predicted[model.labels == k] == k) for k in estimable(model)]))
-
-
-def _lone_class(predictions: Predictions, seed: int) -> list[Row]:
-    """Where every slide is of one class there is no AUC, but the share given that class is still a result."""
-    if len(set(predictions.labels)) > 1 or predictions.count_patients() < MIN_PATIENTS:
-        return []
-    right = predictions.scores.argmax(axis=1) == predictions.labels
-    share = estimate(lambda weights: weights @ right / weights.sum(axis=1), predictions.patients, seed=seed)
-    start = {"metric": "recall", "class_name": predictions.classes[predictions.labels[0]]}
-    return [start | {"patients": predictions.count_patients()} | share.columns()]

@@ -33,20 +33,34 @@ def curation_findings(results: pd.DataFrame, label: str) -> list[str]:
             f"{subject} {verdict}{encoders}. In {patients} of the cohort “{row['condition']}”, "
             f"{'mean ' * (len(first) > 1)}AUC is {with_interval(row)}, where 0.5 is chance and 1 is perfect."
         )
-    if others:
-        text += f" It is {'; '.join(_elsewhere(results, rows) for _, rows in others[:_MOST_SENTENCES])}."
-    return [text, *_changes(results[results["metric"] == "auc_difference"])]
+    special = results[results["metric"] == "recall"].drop_duplicates("condition")
+    if mixed := [rows for name, rows in others if name not in set(special["condition"])]:
+        text += f" It is {'; '.join(map(_elsewhere, mixed[:_MOST_SENTENCES]))}."
+    return [
+        text,
+        *(_special(results, row) for _, row in special.head(_MOST_SENTENCES).iterrows()),
+        *_changes(results[results["metric"] == "auc_difference"]),
+    ]
 
 
-def _elsewhere(results: pd.DataFrame, rows: pd.DataFrame) -> str:
+def _elsewhere(rows: pd.DataFrame) -> str:
     row = rows.iloc[-1]
-    lone = results[(results["condition"] == row["condition"]) & (results["metric"] == "recall")]
-    text = f"{with_interval(row)} in “{row['condition']}”"
-    if len(lone):
-        return f"{text}, where all are {lone['class_name'].iloc[0]} and {with_interval(lone.iloc[0])} are called so"
-    return text + ", which may be chance" * bool(
-        pd.notna(row["estimate"]) and DETECTED not in set(rows["verdict"])
+    chance = pd.notna(row["estimate"]) and DETECTED not in set(rows["verdict"])
+    return f"{with_interval(row)} in “{row['condition']}”{', which may be chance' * chance}"
+
+
+def _special(results: pd.DataFrame, recall: pd.Series) -> str:
+    name, encoder = recall["class_name"], f" by {recall['encoder']}" * (results["encoder"].nunique() > 1)
+    text = (
+        f"All {recall['patients']:,} patients of “{recall['condition']}” are {name}, and a share of "
+        f"{with_interval(recall)} is called so{encoder}."
     )
+    same = (results["condition"] == recall["condition"]) & (results["encoder"] == recall["encoder"])
+    for _, gap in results[same & (results["metric"] == "recall_difference")].iterrows():
+        side = "lower" if gap["estimate"] < 0 else "higher"
+        verdict = f"is {side} than" if gap["verdict"] == DETECTED else "was not shown to differ from"
+        text += f" That {verdict} the share in “{gap['versus']}”: the difference is {with_interval(gap)}."
+    return text
 
 
 def _changes(differences: pd.DataFrame) -> list[str]:

@@ -10,6 +10,11 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return above / np.where(below > 0, below, np.nan)
 
 
+def means(values: np.ndarray) -> Statistic:
+    """Of each column of ``values`` [rows, columns]."""
+    return lambda weights: weights @ values / weights.sum(axis=1, keepdims=True)
+
+
 def auc(scores: np.ndarray, positive: np.ndarray) -> Statistic:
     """The chance that a positive row outscores a negative one, with ties as a half."""
     positives, negatives = np.flatnonzero(positive), np.flatnonzero(~positive)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cpath_race.audits.curations import compare, readability, seed_rows
+from cpath_race.audits.special import recall_differences
 from cpath_race.cohorts import write_table
 from cpath_race.cohorts.tables import find_column
 from cpath_race.cohorts.values import categories
@@ -57,7 +58,7 @@ class Performance(Analysis):
         rows, findings, blocks, methods, outside = [], [], [], [], []
         for model in self.models:
             designs = study.designs(model)
-            label, tables, notes = designs[0].label, {}, []
+            label, tables, notes, homes = designs[0].label, {}, [], {}
             for design in designs:
                 tables[design.cohort, design] = predictions(design)
                 notes += [f"{design.cohort}: {note}" for note in describe_left_out(design.task.left_out)]
@@ -71,6 +72,7 @@ class Performance(Analysis):
                         cohort if len(design.entry.cohorts) == 1 else f"{cohort} (trained on {design.cohort})"
                     )
                     tables[name, design] = predict(networks, task, design.task.classes)
+                    homes[name] = design.cohort
                     outside.append(
                         tables[name, design].assign(model=model, cohort=name, encoder=design.encoder)
                     )
@@ -80,7 +82,8 @@ class Performance(Analysis):
                 for (name, design), table in tables.items()
                 for condition, part in [(name, table), *self._subsets(name, table)]
             }
-            own = [row | {"model": model, "label": label} for row in _rows(study, designs, scored)]
+            own = _rows(study, designs, scored) + recall_differences(scored, homes)
+            own = [row | {"model": model, "label": label} for row in own]
             rows += own
             findings += curation_findings(results_table(own), label)
             blocks += [
