@@ -74,12 +74,13 @@ def model_place(model: str, cohort: str, encoder: str) -> str:
     return "/".join(["models", *map(file_name, (model, cohort, encoder))])
 
 
-def _networks(study: Study, failed: dict[str, str]) -> dict[str, list[list[str]]]:
-    """For each model's place, and each of its folds, the steps that hold its networks."""
+def _networks(study: Study, failed: dict[str, str]) -> dict[str, dict[str, Any]]:
+    """For each model's place: its cohort and, for each of its folds, the steps that hold its networks."""
     return {
-        model_place(design.model, design.cohort, design.encoder): [
-            [network.folder.name for network in networks] for networks, _ in design.held_out()
-        ]
+        model_place(design.model, design.cohort, design.encoder): {
+            "cohort": design.cohort,
+            "steps": [[network.folder.name for network in networks] for networks, _ in design.held_out()],
+        }
         for design in trained_designs(study)
         if training_step(design) not in failed
     }
