@@ -1,5 +1,6 @@
 """The application: its routers behind one guard, and errors as sentences."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -13,12 +14,16 @@ from fastapi.staticfiles import StaticFiles
 from cpath_race import __version__
 from cpath_race.errors import CpathRaceError, InputError, SlideError
 from cpath_race.service.guard import Guard
-from cpath_race.service.routes import frame
+from cpath_race.service.recent import Recent
+from cpath_race.service.routes import frame, jobs, slides, viewer
 from cpath_race.service.settings import Settings
 from cpath_race.service.site import Site
 
 ROUTERS = [
     frame.router,
+    slides.router,
+    jobs.router,
+    viewer.router,
 ]
 
 
@@ -27,20 +32,26 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def running(_: FastAPI) -> AsyncIterator[None]:
-        with site.pixels.readers:
-            yield
+        with site.pixels.running():
+            site.worker.start()
+            try:
+                yield
+            finally:
+                await asyncio.to_thread(site.worker.stop)  # it may be waiting for this loop
 
     # The usual pages of documentation load their scripts from a network.
     app = FastAPI(
         title="cpath-race",
+        description="For auditing cohorts and models. It is not for assigning race or sex to a person.",
         version=__version__,
+        generate_unique_id_function=lambda route: route.name,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         lifespan=running,
         servers=[{"url": (settings.url or ".").rstrip("/")}],
     )
-    app.state.site = site
+    app.state.site, app.state.overlays, app.state.coarse = site, Recent(16), Recent(1024)
     app.add_middleware(Guard, settings=settings, tokens=site.tokens)
     app.add_exception_handler(CpathRaceError, _refused)
     app.add_exception_handler(RequestValidationError, _malformed)

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import tifffile
 from PIL import Image
 
+from cpath_race.cohorts.series import WHOLE_SLIDE_CLASS
 from cpath_race.errors import SlideError
 from cpath_race.slides.crops import read_region
 from cpath_race.slides.images.array import count_channels, read_array
@@ -22,7 +24,7 @@ from cpath_race.slides.opening import open_slide
 from cpath_race.slides.outlines import outline_mask, read_outlines
 from cpath_race.slides.overview import overview
 from cpath_race.slides.slide import OpenFiles, Size, Slide
-from cpath_race.slides.tissue import OVERVIEW_MPP, find_tissue
+from cpath_race.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field
 
 TISSUE, PEN = 1, 2
 _MOST_PIXELS = 2100**2
@@ -93,6 +95,7 @@ def measure_image(path: Path, modality: str, options: Mapping[str, Any]) -> Exte
 
 
 def _image(path: Path, modality: str, options: Mapping[str, Any], side: int) -> tuple[Image.Image, Size]:
+    _refuse_slides(path)
     if modality == "array":
         tile = read_array(path, side, count_channels(path, options.get("dataset")), options.get("dataset"))
         return Image.fromarray(as_rgb(tile.pixels.mean(axis=2))), tile.box[2:]
@@ -102,15 +105,29 @@ def _image(path: Path, modality: str, options: Mapping[str, Any], side: int) -> 
     return Image.fromarray(as_rgb(values)), size
 
 
-def tissue_mask(path: Path, slide_mpp: float | None, outlines: Path | None) -> np.ndarray:
-    """``TISSUE``, ``PEN`` or 0 for each pixel of an overview, as extraction finds them."""
+def _refuse_slides(path: Path) -> None:
+    """Read as an ordinary picture, a slide's file could give its label."""
+    with path.open("rb") as file:
+        head = file.read(512)
+    names = set()
+    if head.startswith((b"II", b"MM")) and head[128:132] != b"DICM":
+        with tifffile.TiffFile(path) as tiff:
+            names = {series.name.casefold() for series in tiff.series}
+    if WHOLE_SLIDE_CLASS in head or names & {"label", "macro", "overview"}:
+        raise SlideError("It is a whole slide or its label, and this cohort or model is of single images.")
+
+
+def tissue_mask(path: Path, slide_mpp: float | None, outlines: Path | None) -> tuple[np.ndarray, Size]:
+    """``TISSUE``, ``PEN`` or 0 for each pixel of an overview, as extraction finds them; and the slide's size."""
     slide = _slide(path)
     mpp = slide.scale(slide_mpp)[0]
     picture, damaged = overview(slide, OVERVIEW_MPP / mpp)
     if outlines:
-        return outline_mask(read_outlines(outlines), slide, picture.size) * np.uint8(TISSUE)
+        return outline_mask(read_outlines(outlines), slide, picture.size) * np.uint8(TISSUE), slide.size
+    if is_dark_field(picture):
+        return np.zeros((1, 1), np.uint8), slide.size
     masks = find_tissue(picture, mpp * slide.size[0] / picture.width)
-    return np.where(masks.pen, np.uint8(PEN), (masks.tissue | damaged) * np.uint8(TISSUE))
+    return np.where(masks.pen, np.uint8(PEN), (masks.tissue | damaged) * np.uint8(TISSUE)), slide.size
 
 
 def jpeg(picture: Image.Image) -> bytes:

@@ -3,13 +3,16 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from cpath_race.errors import SlideError
 from cpath_race.service import decoding
 from cpath_race.service.catalogue import Listed
+from cpath_race.service.recent import Recent
 from cpath_race.slides.readers import ReaderLostError, Readers, cores
 
 T = TypeVar("T")
@@ -27,6 +30,13 @@ class Pixels:
         self.readers = Readers(share + _SPARE, PATIENCE)
         self._turns: dict[Path, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(share))
         self._failed: dict[Path, tuple[float, str]] = {}
+        self._extents = Recent[decoding.Extent](256)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._loop = asyncio.get_running_loop()
+        with self.readers:
+            yield
 
     async def jpeg(self, slide: Listed, box: Sequence[float] | None = None, side: int = 224) -> bytes:
         """A level-0 box of x, y, width and height, or else all of it, with ``side`` pixels on its longer side."""
@@ -35,10 +45,15 @@ class Pixels:
             return await self.read(slide, decoding.slide_jpeg, box, side)
         return await self.read(slide, decoding.image_jpeg, slide.modality, slide.options, box, side)
 
-    async def extent(self, slide: Listed) -> decoding.Extent:
+    async def extent(self, slide: Listed, afresh: bool = False) -> decoding.Extent:
         if slide.modality == "slide":
-            return await self.read(slide, decoding.measure, slide.source.mpp)
-        return await self.read(slide, decoding.measure_image, slide.modality, slide.options)
+            measure = partial(self.read, slide, decoding.measure, slide.source.mpp)
+        else:
+            measure = partial(self.read, slide, decoding.measure_image, slide.modality, slide.options)
+        return await self._extents.get(slide, measure, afresh)
+
+    def read_from_thread(self, slide: Listed, function: Callable[..., T], *arguments: Any) -> T:
+        return asyncio.run_coroutine_threadsafe(self.read(slide, function, *arguments), self._loop).result()
 
     async def read(self, slide: Listed, function: Callable[..., T], *arguments: Any) -> T:
         """Call ``function(path, *arguments)`` in a reader. An error names neither the slide nor its file."""
@@ -51,7 +66,12 @@ class Pixels:
             try:
                 return await asyncio.wrap_future(self.readers.submit(function, path, *arguments))
             except SlideError as error:
-                why = str(error).replace(str(path), "the file").replace(path.name, "the file")
+                why = unnamed(error, slide)
                 if isinstance(error, ReaderLostError):
                     self._failed[path] = time.monotonic() + _REST, why
                 raise SlideError(why) from None
+
+
+def unnamed(error: SlideError, slide: Listed) -> str:
+    path = slide.source.path
+    return str(error).replace(str(path), "the file").replace(path.name, "the file") if path else str(error)

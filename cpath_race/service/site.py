@@ -1,40 +1,57 @@
 """Everything that one service serves. Routes take it as ``site: Here``."""
 
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
 from cpath_race.artifacts import output_folder
-from cpath_race.errors import InputError
-from cpath_race.models.classifier import load_classifier
+from cpath_race.cohorts import Source
+from cpath_race.errors import InputError, SlideError, suggestion
 from cpath_race.service.catalogue import Listed, Record, model_slides, study_slides
-from cpath_race.service.pixels import Pixels
+from cpath_race.service.confinement import check_confined, inside
+from cpath_race.service.jobs import OWN_KEY, Job, Jobs
+from cpath_race.service.judging import Judge
+from cpath_race.service.listing import slide_table
+from cpath_race.service.models import Served, served_models
+from cpath_race.service.pixels import Pixels, unnamed
 from cpath_race.service.settings import Settings
 from cpath_race.service.tokens import load_tokens
+from cpath_race.service.worker import Worker
 
 
 class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.folder = settings, settings.folder
         self.record = Record(self.folder) if settings.is_study else None
+        self.models = served_models(settings, self.record)
         if self.record:
             slides = study_slides(self.record)
             self.title = self.record["study"]["title"] or f"A study of {self.record['study']['attribute']}"
         else:
-            card = load_classifier(self.folder).card
-            slides, self.title = model_slides(settings, card.recipe), f"A model of {card.label}"
+            model = self.model(None)
+            slides, self.title = model_slides(settings, model.recipe), f"A model of {model.label}"
         self.slides = {slide.key: slide for slide in slides}
         self._by_id = {(slide.cohort, slide.id): slide for slide in slides}
         try:
             self.tokens = load_tokens(output_folder(settings.home))
         except InputError as error:
             raise InputError(str(error).replace("another place.", "another place with --state.")) from None
-        self.pixels = Pixels()
+        self.pixels, self.jobs = Pixels(), Jobs(settings.home, settings.max_queue)
+        self.jobs.tidy()
+        self.judge, self.worker = Judge(self._store, self.jobs, self.pixels), Worker(self.jobs, self._work)
+        self.table = lru_cache(4)(partial(slide_table, slides))
+        self._brought = lru_cache(256)(self._bring)
 
     def slide(self, key: str) -> Listed:
-        if key not in self.slides:
-            raise HTTPException(404, f"There is no slide {key!r}. /api/slides lists them.")
-        return self.slides[key]
+        """One that is listed, or that a finished job brought."""
+        if key in self.slides:
+            return self.slides[key]
+        if key.startswith(OWN_KEY) and (jobs := self.jobs.done_for(key)):
+            return self._brought(jobs[0].id, jobs[0].upload)
+        raise HTTPException(404, f"There is no slide {key!r}. /api/slides lists them.")
 
     def find(self, cohort: str, id: str) -> Listed:
         """By its id in any of the study's cohorts."""
@@ -42,6 +59,45 @@ class Site:
         if found := self._by_id.get((self.record.root(cohort) if self.record and known else cohort, id)):
             return found
         raise HTTPException(404, "The slide is no longer in the cohort's table. Run the study again.")
+
+    def model(self, name: str | None, key: str = "") -> Served:
+        """By default the one that the slide's job named, or else the first."""
+        if not self.models:
+            raise HTTPException(404, "This study trained no model.")
+        if not name and key.startswith(OWN_KEY):
+            name = next((job.model for job in self.jobs.done_for(key)), None)
+        if name and name not in self.models:
+            raise HTTPException(404, f"There is no model {name!r}. {suggestion(name, self.models)}")
+        return self.models[name or next(iter(self.models))]
+
+    def _store(self, cohort: str) -> Path | None:
+        if cohort == OWN_KEY:
+            return None
+        return self.record.store(cohort) if self.record else self.settings.store
+
+    def _bring(self, id: str, upload: str | None) -> Listed:
+        if (job := self.jobs.find(id)) is None:
+            raise HTTPException(404, "Its job has been deleted.")
+        path = self.jobs.folder(id) / upload if upload else None
+        if job.path and inside(Path(job.path), self.settings.allow):
+            path = Path(job.path)
+        source, recipe = Source(job.slide, path, job.slide_mpp), self.model(job.model).recipe
+        return Listed(job.key, OWN_KEY, source, recipe.modality, recipe.options, {})
+
+    def _work(self, job: Job, watch: Callable[[float], None]) -> dict[str, float]:
+        model, own = self.model(job.model), job.key.startswith(OWN_KEY)
+        slide = self._bring(job.id, job.upload) if own else self.slide(job.key)
+        if own and slide.source.path is None:
+            raise SlideError("Its folder is no longer allowed.")
+        if own:
+            folders = [self.jobs.folder(job.id)] if job.upload else self.settings.allow
+            self.pixels.read_from_thread(slide, check_confined, folders)
+        if slide.modality != "slide" or self.judge.store_for(model, slide) is not None:
+            return self.judge.probabilities(model, slide)
+        try:
+            return self.judge.encode(model, slide, self.jobs.folder(job.id) / "features", watch)
+        except SlideError as error:
+            raise SlideError(unnamed(error, slide)) from None
 
 
 async def _site(request: Request) -> Site:

@@ -13,7 +13,12 @@ _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; 
 
 @router.get("/")
 def slides(site: Here) -> Response:
-    return page(site, "slides.html", "Slides")
+    return page(site, "slides.html", "Slides", uploads=site.models and site.settings.max_upload)
+
+
+@router.get("/slide")
+def slide(site: Here) -> Response:
+    return page(site, "slide.html", "Slides")
 
 
 @router.get("/report")

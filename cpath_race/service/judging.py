@@ -1,0 +1,120 @@
+"""What a model makes of one slide: from features where a store or a job has them, and a single image from pixels."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from fastapi import HTTPException
+
+from cpath_race.cohorts.files import source_digest
+from cpath_race.errors import InputError, SlideError
+from cpath_race.explain.attention import Attention
+from cpath_race.explain.saliency import saliency_maps
+from cpath_race.features import FeatureStore, create_store
+from cpath_race.inference.encoding import encode_slides
+from cpath_race.inference.jobs import Job
+from cpath_race.inference.supply import Supply
+from cpath_race.service.catalogue import Listed
+from cpath_race.service.jobs import Jobs
+from cpath_race.service.models import Served
+from cpath_race.service.pixels import Pixels
+from cpath_race.slides.images.modalities import Preparation
+from cpath_race.slides.images.tile import Box
+from cpath_race.slides.readers import Readers
+from cpath_race.studies.features import held_store
+
+_REMEMBERED = 8  # slides' attention
+
+
+class Judge:
+    """Its methods block, so they are for threads."""
+
+    def __init__(self, store_of: Callable[[str], Path | None], jobs: Jobs, pixels: Pixels) -> None:
+        self._jobs, self._pixels = jobs, pixels
+        self._store = cache(lambda cohort, encoder: (path := store_of(cohort)) and held_store(path, encoder))
+        self._attended = lru_cache(_REMEMBERED)(self._attend)
+        self._reading = threading.Lock()  # a store's index is one thread's at a time
+        self._computing = threading.Lock()  # saliency hangs hooks on the shared encoder
+
+    def probabilities(self, model: Served, slide: Listed) -> dict[str, float]:
+        if (saved := model.saved(slide)) is not None:
+            return dict(zip(model.classes, saved.tolist(), strict=True))
+        if self.store_for(model, slide) is not None or model.recipe.modality == "slide":
+            return dict(zip(model.classes, self.attention(model, slide).probabilities.tolist(), strict=True))
+        pixels, _ = self._prepared(model, slide)
+        with self._computing:
+            network = model.from_pixels(slide)
+            known = dict(zip(network.classes, network.predict(pixels)[0].tolist(), strict=True))
+        return dict.fromkeys(model.classes, 0.0) | known
+
+    def attention(self, model: Served, slide: Listed) -> Attention:
+        if (store := self.store_for(model, slide)) is None:
+            raise HTTPException(409, "No store has its features yet. Queue a job for it, and ask again.")
+        with self._reading:
+            return self._attended(model, slide, (store.path, store.digest(slide.id)))
+
+    def saliency(self, model: Served, slide: Listed, method: str, class_name: str) -> tuple[np.ndarray, Box]:
+        """A map of the image, and the box of it that the model saw."""
+        pixels, box = self._prepared(model, slide)
+        with self._computing:
+            network = model.from_pixels(slide)
+            if class_name not in network.classes:
+                raise InputError(f"The networks of this image's fold never met {class_name!r}.")
+            return saliency_maps(network, pixels, method, network.classes.index(class_name))[0], box
+
+    def store_for(self, model: Served, slide: Listed) -> FeatureStore | None:
+        """One with this very slide, as the model's encoder sees it."""
+        check_modality(model, slide)
+        with self._reading:
+            if (own := self._store(slide.cohort, model.recipe.encoder)) is not None:
+                own.refresh()  # a patient may have been removed
+            if _fits(own, model, slide):
+                return own
+        folders = (self._jobs.folder(job.id) / "features" for job in self._jobs.done_for(slide.key))
+        stores = (held_store(folder, model.recipe.encoder) for folder in folders)
+        return next((store for store in stores if _fits(store, model, slide)), None)
+
+    def encode(
+        self, model: Served, slide: Listed, into: Path, watch: Callable[[float], None]
+    ) -> dict[str, float]:
+        """Put a whole slide's features in a new store, and give its probabilities."""
+        digest = source_digest(slide.source)
+        with self._computing:
+            target = model.target()
+        with Readers() as readers:
+            (encoded,) = encode_slides([Job(slide.source, digest, [target], watch)], readers)
+        if encoded.error:
+            raise SlideError(encoded.error)
+        if not len((entry := encoded.entries[target]).bag):
+            raise SlideError(f"It has {(entry.facts or {})['note']}.")
+        create_store(into, target.recipe).add([entry])
+        return dict(zip(model.classes, model.attend(slide, entry.bag).probabilities.tolist(), strict=True))
+
+    def _attend(self, model: Served, slide: Listed, version: tuple[Path, str | None]) -> Attention:
+        own = self._store(slide.cohort, model.recipe.encoder)
+        store = own if own is not None and own.path == version[0] else held_store(version[0])
+        assert store is not None
+        return model.attend(slide, store[slide.id])
+
+    def _prepared(self, model: Served, slide: Listed) -> tuple[torch.Tensor, Box]:
+        check_modality(model, slide)
+        preparation = Preparation(model.recipe.modality, model.recipe.tile_size or 0, model.recipe.options)
+        tile = self._pixels.read_from_thread(slide, preparation.read)
+        pixels = torch.tensor(tile.pixels.reshape(1, *preparation.shape)).permute(0, 3, 1, 2).contiguous()
+        return pixels if pixels.is_floating_point() else pixels / 255, tile.box
+
+
+def check_modality(model: Served, slide: Listed) -> None:
+    if model.recipe.modality != slide.modality:
+        raise InputError(
+            f"The model {model.name} reads a {model.recipe.modality}, and this is a {slide.modality}."
+        )
+
+
+def _fits(store: FeatureStore | None, model: Served, slide: Listed) -> bool:
+    if store is None or model.recipe.differences(store.recipe):
+        return False
+    return Supply(store, model.target, {}).holds(slide.source)

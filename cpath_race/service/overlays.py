@@ -1,0 +1,148 @@
+"""What can be laid over a slide, each with its legend and its top tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import ImageColor
+
+from cpath_race.errors import InputError, suggestion
+from cpath_race.explain.attention import TOP_TILES
+from cpath_race.explain.heatmaps import colour
+from cpath_race.explain.saliency import METHODS
+from cpath_race.service import decoding
+from cpath_race.service.catalogue import Listed
+from cpath_race.service.phenotypes import phenotypes_of
+from cpath_race.service.rasters import Raster
+from cpath_race.service.site import Site
+
+SALIENCY = ("grad-cam", "linear", "gradient", "guided-backprop")
+"""The methods that take one pass, and so answer while someone waits."""
+_STEPS = 255
+
+
+class Wish(NamedTuple):
+    slide: Listed
+    kind: str
+    model: str | None
+    class_name: str | None
+
+
+@dataclass(frozen=True)
+class Overlay:
+    raster: Raster
+    legend: dict[str, Any]
+    """A ``caption``; and a ``ramp`` of colours with its ``ends``, or ``swatches`` of a name and a colour."""
+    top: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """Under each heading, tiles with a ``box`` and a ``text``."""
+
+
+def kinds(site: Site, slide: Listed) -> dict[str, str]:
+    """The title of each overlay that the slide can have."""
+    if slide.modality != "slide":
+        return {name: METHODS[name].title for name in SALIENCY if site.models and slide.source.path}
+    offered = {
+        ("attention", "Attention"): site.models,
+        ("contribution", "Contribution"): site.models,
+        ("phenotypes", "Phenotypes"): phenotypes_of(site, slide),
+        ("tissue", "Tissue mask"): slide.source.path,
+    }
+    return dict(pair for pair, possible in offered.items() if possible)
+
+
+def draw(site: Site, wish: Wish) -> Overlay:
+    """It blocks, so it is for a thread."""
+    if wish.kind not in (offered := kinds(site, wish.slide)):
+        raise InputError(f"This slide has no overlay {wish.kind!r}. {suggestion(wish.kind, offered)}")
+    return _PAINTERS[wish.kind](site, wish)
+
+
+def _attention(site: Site, wish: Wish) -> Overlay:
+    seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
+    relative = seen.scores[:, _position(wish, seen.classes)] * len(seen.boxes)
+    codes, colours, legend = _scaled(relative, False, "Attention, relative to an even share", "{:.3g}×")
+    order = np.argsort(relative, kind="stable")
+    top = {"Most attended": _top(seen.boxes, relative, order[::-1][:TOP_TILES], "{:.3g}×")}
+    return Overlay(Raster.of_tiles(seen.boxes[order], codes[order], colours), legend, top)
+
+
+def _contribution(site: Site, wish: Wish) -> Overlay:
+    seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
+    values = seen.contributions[:, _position(wish, seen.classes)]
+    codes, colours, legend = _scaled(values, True, "What each tile adds to the logit", "{:.2g}")
+    order, top = np.argsort(abs(values), kind="stable"), {}
+    for heading, sign in ("Most for", 1), ("Most against", -1):
+        tiles = order[sign * values[order] > 0][::-1][:8]
+        top[heading] = _top(seen.boxes, values, tiles, "{:+.2g}")
+    return Overlay(Raster.of_tiles(seen.boxes[order], codes[order], colours), legend, top)
+
+
+def _saliency(site: Site, wish: Wish) -> Overlay:
+    model, signed = site.model(wish.model, wish.slide.key), METHODS[wish.kind].signed
+    values, box = site.judge.saliency(
+        model, wish.slide, wish.kind, model.classes[_position(wish, model.classes)]
+    )
+    codes, colours, legend = _scaled(values, signed, "Saliency, scaled for this image", "{:.2g}")
+    return Overlay(Raster.of_picture(box, codes, colours), legend)
+
+
+def _tissue(site: Site, wish: Wish) -> Overlay:
+    source = wish.slide.source
+    mask, size = site.pixels.read_from_thread(wish.slide, decoding.tissue_mask, source.mpp, source.outlines)
+    swatches = {"Tissue": "#009e73", "Pen, left out": "#e69f00"}
+    caption = "From the cohort's outlines" if source.outlines else "As extraction finds it"
+    legend = {"caption": caption, "swatches": list(swatches.items())}
+    return Overlay(Raster.of_picture((0, 0, *size), mask, _palette(list(swatches.values()))), legend)
+
+
+def _phenotypes(site: Site, wish: Wish) -> Overlay:
+    find = phenotypes_of(site, wish.slide)
+    assert find
+    boxes, labels, colours, caption = find()
+    shares = np.bincount(labels, minlength=len(colours)) / len(labels)
+    swatches = [(f"{name}, {share:.0%}", colours[name]) for name, share in zip(colours, shares, strict=True)]
+    raster = Raster.of_tiles(boxes, labels + 1, _palette(list(colours.values())))
+    return Overlay(raster, {"caption": caption, "swatches": swatches})
+
+
+_PAINTERS: dict[str, Callable[[Site, Wish], Overlay]] = {
+    "attention": _attention,
+    "contribution": _contribution,
+    "phenotypes": _phenotypes,
+    "tissue": _tissue,
+    **dict.fromkeys(SALIENCY, _saliency),
+}
+
+
+def _position(wish: Wish, classes: list[str]) -> int:
+    if wish.class_name is None or wish.class_name not in classes:
+        raise InputError(
+            f"There is no class {wish.class_name!r}. {suggestion(wish.class_name or '', classes)}"
+        )
+    return classes.index(wish.class_name)
+
+
+def _scaled(
+    values: np.ndarray, signed: bool, caption: str, form: str
+) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
+    """Codes, colours and a legend, on the scales of the pictures that ``attention`` saves."""
+    most = max(np.quantile(abs(values), 0.995, method="higher"), 1e-12)
+    shares = 0.5 + values / most / 2 if signed else values / most
+    ramp = colour(np.linspace(0, 1, _STEPS), "RdBu_r" if signed else "viridis")
+    colours = np.pad(np.pad(ramp, ((0, 0), (0, 1)), constant_values=255), ((1, 0), (0, 0)))
+    end = form.format(most)
+    legend = {
+        "caption": caption,
+        "ramp": [f"#{bytes(rgb).hex()}" for rgb in ramp[np.linspace(0, _STEPS - 1, 17).astype(int)]],
+        "ends": [f"against, −{end}", f"for, +{end}"] if signed else ["0", end],
+    }
+    return 1 + np.rint(shares.clip(0, 1) * (_STEPS - 1)).astype(np.uint8), colours, legend
+
+
+def _palette(colours: list[str]) -> np.ndarray:
+    return np.array([(0, 0, 0, 0), *(ImageColor.getcolor(one, "RGBA") for one in colours)], np.uint8)
+
+
+def _top(boxes: np.ndarray, values: np.ndarray, tiles: np.ndarray, form: str) -> list[dict[str, Any]]:
+    return [{"box": boxes[tile].tolist(), "text": form.format(values[tile])} for tile in tiles]

@@ -1,0 +1,53 @@
+"""A slide's tiles with the phenotypes that the study gave them."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cpath_race.errors import InputError
+from cpath_race.explain.regions import Regions
+from cpath_race.models.loading import encoder_name
+from cpath_race.reports.style import PALETTE
+from cpath_race.service.catalogue import Listed
+from cpath_race.service.site import Site
+from cpath_race.studies.features import held_store
+from cpath_race.studies.tiles import REGIONS_FILE
+
+
+class Named(NamedTuple):
+    boxes: np.ndarray
+    labels: np.ndarray
+    """Positions in ``colours``."""
+    colours: dict[str, str]
+    caption: str
+
+
+def phenotypes_of(site: Site, slide: Listed) -> Callable[[], Named] | None:
+    """How to get them, if the slide has any."""
+    record, path = site.record, site.folder / "phenotypes" / REGIONS_FILE
+    if not (record and "phenotypes" in record["analyses"] and path.is_file()):
+        return None
+    regions, entry = _regions(path, path.stat().st_mtime_ns), record["analyses"]["phenotypes"]
+    model = record["models"][entry["model"]]
+    if slide.cohort != record.root(entry["cohort"] or model["cohorts"][0]) or slide.id not in regions.labels:
+        return None
+
+    def find() -> Named:
+        store = held_store(record.store(slide.cohort), encoder_name(entry["encoder"] or model["encoders"][0]))
+        labels = regions.labels[slide.id]
+        if store is None or slide.id not in store or len(boxes := store[slide.id].boxes) != len(labels):
+            raise InputError(
+                "The slide's tiles have changed since they were given phenotypes. Run the study again."
+            )
+        colours = {name: PALETTE[number % len(PALETTE)] for number, name in enumerate(regions.names)}
+        return Named(boxes, labels, colours, "As of the study's last run")
+
+    return find
+
+
+@lru_cache(1)
+def _regions(path: Path, _changed: int) -> Regions:
+    return Regions.load(path)

@@ -1,0 +1,130 @@
+"""The API's jobs: a listed slide, a file under an allowed folder, or an upload."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from cpath_race.cohorts.files import extension, slide_id
+from cpath_race.errors import InputError
+from cpath_race.service import schemas
+from cpath_race.service.confinement import inside
+from cpath_race.service.guard import UPLOADS
+from cpath_race.service.jobs import OWN_KEY, Job, new_id
+from cpath_race.service.judging import check_modality
+from cpath_race.service.routes.slides import Limit, ModelName, Offset
+from cpath_race.service.site import Here, Site
+
+router = APIRouter()
+
+_FILE = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
+
+@router.post("/api/jobs", status_code=202)
+def queue(site: Here, order: schemas.Order) -> schemas.Job:
+    """Once the job is done, its `key` also gives the slide's attention."""
+    id, model = new_id(), site.model(order.model)
+    if order.path is not None and order.key is None:
+        path = _allowed(site, order.path)
+        name = slide_id(Path(order.path).name)
+        return _accept(site, Job(id, model.name, OWN_KEY + id, name, str(path), None, order.slide_mpp))
+    if order.key is None or order.path is not None or order.slide_mpp:
+        raise InputError("Give the 'key' of a listed slide, or else a 'path' and perhaps its 'slide_mpp'.")
+    if order.key not in site.slides:
+        raise HTTPException(404, f"There is no listed slide {order.key!r}. /api/slides lists them.")
+    check_modality(model, slide := site.slides[order.key])
+    return _accept(site, Job(id, model.name, slide.key, slide.id))
+
+
+@router.post(UPLOADS, status_code=202, openapi_extra={"requestBody": _FILE})
+async def upload(
+    site: Here,
+    request: Request,
+    name: Annotated[str, Query(min_length=1, max_length=255, description="The file's name.")],
+    model: ModelName = None,
+    slide_mpp: schemas.Mpp | None = None,
+) -> schemas.Job:
+    """Queue a job for the file that is the request's body."""
+    if request.headers.get("content-type", "").startswith("multipart/"):
+        raise HTTPException(415, "Send the file itself as the body, not a form: curl -X POST -T FILE.")
+    id = new_id()
+    job = Job(
+        id, site.model(model).name, OWN_KEY + id, slide_id(name), None, f"slide{extension(name)}", slide_mpp
+    )
+    with site.jobs.arriving(id) as folder:
+        if int(request.headers.get("content-length", 0)) > shutil.disk_usage(folder).free / 2:
+            raise HTTPException(507, "The server's disk has no room for this file. Delete some jobs.")
+        await _receive(request, folder / str(job.upload))
+        return await run_in_threadpool(_accept, site, job)
+
+
+@router.get("/api/jobs")
+def jobs(site: Here, offset: Offset = 0, limit: Limit = 100) -> list[schemas.Job]:
+    """The newest first."""
+    return [_described(site, job) for job in site.jobs.latest(offset, limit)]
+
+
+@router.get("/api/jobs/{id}")
+def job(site: Here, id: str) -> schemas.Job:
+    """Its status and progress, and in the end its prediction or its error."""
+    return _described(site, _found(site, id))
+
+
+@router.delete("/api/jobs/{id}", status_code=204)
+def delete(site: Here, id: str) -> None:
+    """Stop it, and delete its upload and its results."""
+    site.jobs.remove(_found(site, id).id)
+    site.worker.progress.pop(id, None)
+
+
+def _allowed(site: Site, given: str) -> Path:
+    """Outside the folders, a file that exists gets the same answer as one that does not."""
+    if not given.isprintable() or not (
+        Path(given).is_absolute() and inside(Path(given), site.settings.allow)
+    ):
+        raise HTTPException(
+            403, "Give a full path under a folder that the service was started with, by --allow."
+        )
+    if not os.path.isfile(given):  # noqa: PTH113 (Path's raises for a name that is too long)
+        raise HTTPException(404, "There is no such file. For a DICOM slide, name one of its files.")
+    return Path(given).resolve()
+
+
+async def _receive(request: Request, path: Path) -> None:
+    try:
+        with path.open("wb") as file:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+            if not file.tell():
+                raise InputError("The request has no body. Send the file as its body: curl -X POST -T FILE.")
+            file.flush()
+            await run_in_threadpool(os.fsync, file)
+    except ClientDisconnect:
+        raise InputError("The upload broke off. Send it again.") from None
+    except OSError as error:
+        raise HTTPException(507, f"The server cannot save the file: {error.strerror}.") from None
+
+
+def _accept(site: Site, job: Job) -> schemas.Job:
+    site.jobs.add(job)
+    site.worker.woken.set()
+    return _described(site, job)
+
+
+def _found(site: Site, id: str) -> Job:
+    if (job := site.jobs.find(id)) is None:
+        raise HTTPException(404, f"There is no job {id!r}. /api/jobs lists them.")
+    return job
+
+
+def _described(site: Site, job: Job) -> schemas.Job:
+    progress = 1.0 if job.status == "done" else site.worker.progress.get(job.id, 0.0)
+    prediction = schemas.Prediction.of(job.probabilities) if job.probabilities else None
+    return schemas.Job(**vars(job), progress=progress, prediction=prediction)

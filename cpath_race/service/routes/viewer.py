@@ -1,0 +1,137 @@
+"""What the viewer asks for: a slide's facts, and the Deep Zoom tiles of the slide and of its overlays."""
+
+from math import ceil
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Path, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import Response
+
+from cpath_race.errors import SlideError
+from cpath_race.features import Backdrop
+from cpath_race.service import decoding, overlays
+from cpath_race.service.catalogue import Listed
+from cpath_race.service.routes.slides import described
+from cpath_race.service.site import Here, Site
+from cpath_race.slides.slide import Size
+
+router = APIRouter(prefix="/view/{key}", include_in_schema=False)
+
+TILE = 256
+_COARSE = 12  # levels of up to 4,096 px, for which a file seldom has a level of its own
+_IMAGE_SIDE = 4096
+
+Place = Annotated[int, Path(ge=0, le=10**6)]
+
+
+@router.get("")
+async def facts(site: Here, key: str, model: str | None = None) -> dict[str, Any]:
+    """If the file cannot be read, the viewer falls back on the thumbnail that is stored with its features."""
+    slide, problem = site.slide(key), None
+    served = site.model(model, key) if site.models else None
+    try:
+        extent = await site.pixels.extent(slide, afresh=True)
+    except SlideError as error:
+        problem = str(error)
+        extent = await _stored_extent(site, slide, model)
+    row = await run_in_threadpool(described, slide, served)
+    return row.model_dump() | {
+        "model": served and served.name,
+        "size": extent and extent.size,
+        "mpp": extent and extent.mpp,
+        "deep": slide.modality == "slide" and not problem,
+        "problem": problem,
+        "overlays": list((await run_in_threadpool(overlays.kinds, site, slide)).items()),
+    }
+
+
+@router.get("/tiles/{level}/{column}_{row}.jpg")
+async def tile(site: Here, request: Request, key: str, level: Place, column: Place, row: Place) -> Response:
+    if (slide := site.slide(key)).modality != "slide":
+        raise HTTPException(404, "Only a whole slide has tiles.")
+    extent = await site.pixels.extent(slide)
+    place = _place(extent.size, level, column, row)
+
+    def read() -> Any:
+        return site.pixels.read(slide, decoding.region_jpeg, *place)
+
+    jpeg = await (request.app.state.coarse.get((slide, extent, place), read) if level <= _COARSE else read())
+    return Response(jpeg, media_type="image/jpeg")
+
+
+@router.get("/picture.jpg")
+async def picture(
+    site: Here,
+    key: str,
+    model: str | None = None,
+    box: Annotated[str | None, Query(pattern=r"^[0-9]{1,7},[0-9]{1,7}(,[1-9][0-9]{0,4}){2}$")] = None,
+) -> Response:
+    """A small picture of a box; or all of a single image; or a slide's stored thumbnail."""
+    slide = site.slide(key)
+    if box:
+        jpeg = await site.pixels.jpeg(slide, [int(value) for value in box.split(",")], 160)
+    elif slide.modality != "slide":
+        jpeg = await site.pixels.jpeg(
+            slide, None, min(max((await site.pixels.extent(slide)).size), _IMAGE_SIDE)
+        )
+    elif backdrop := await run_in_threadpool(_backdrop, site, slide, model):
+        jpeg = backdrop.jpeg
+    else:
+        raise HTTPException(404, "No thumbnail is stored with its features.")
+    return Response(jpeg, media_type="image/jpeg")
+
+
+@router.get("/overlays/{kind}")
+async def legend(
+    site: Here, request: Request, key: str, kind: str, model: str | None = None, class_name: str | None = None
+) -> dict[str, Any]:
+    overlay = await _overlay(site, request, overlays.Wish(site.slide(key), kind, model, class_name), True)
+    return {"legend": overlay.legend, "top": list(overlay.top.items())}
+
+
+@router.get("/overlays/{kind}/{level}/{column}_{row}.png")
+async def overlay_tile(
+    site: Here,
+    request: Request,
+    key: str,
+    kind: str,
+    level: Place,
+    column: Place,
+    row: Place,
+    width: Annotated[int, Query(ge=1, le=10**7)],
+    height: Annotated[int, Query(ge=1, le=10**7)],
+    model: str | None = None,
+    class_name: str | None = None,
+) -> Response:
+    """The viewer says how large the slide is, so an overlay needs no file."""
+    place = _place((width, height), level, column, row)
+    overlay = await _overlay(site, request, overlays.Wish(site.slide(key), kind, model, class_name))
+    return Response(overlay.raster.png(*place), media_type="image/png")
+
+
+async def _overlay(
+    site: Site, request: Request, wish: overlays.Wish, afresh: bool = False
+) -> overlays.Overlay:
+    return await request.app.state.overlays.get(
+        wish, lambda: run_in_threadpool(overlays.draw, site, wish), afresh
+    )
+
+
+def _place(size: Size, level: int, column: int, row: int) -> tuple[tuple[int, ...], Size]:
+    """A tile's level-0 box and its size in pixels. The last level is full size, and each before it is half."""
+    halvings = (max(size) - 1).bit_length() - level
+    step = TILE << max(halvings, 0)
+    width, height = min(step, size[0] - column * step), min(step, size[1] - row * step)
+    if halvings < 0 or min(width, height) <= 0:
+        raise HTTPException(404, "The slide has no such tile.")
+    return (column * step, row * step, width, height), (ceil(width / 2**halvings), ceil(height / 2**halvings))
+
+
+def _backdrop(site: Site, slide: Listed, model: str | None) -> Backdrop | None:
+    store = site.judge.store_for(site.model(model, slide.key), slide) if site.models else None
+    return None if store is None else store[slide.id].backdrop
+
+
+async def _stored_extent(site: Site, slide: Listed, model: str | None) -> decoding.Extent | None:
+    backdrop = await run_in_threadpool(_backdrop, site, slide, model)
+    return backdrop and decoding.Extent(backdrop.size, backdrop.mpp)

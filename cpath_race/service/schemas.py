@@ -1,0 +1,74 @@
+"""What the API takes and gives."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cpath_race.slides.slide import PLAUSIBLE_MPP
+
+Mpp = Annotated[
+    float, Field(ge=PLAUSIBLE_MPP[0], le=PLAUSIBLE_MPP[1], description="µm/px, in place of the file's own.")
+]
+Key = Annotated[str, Field(description="The slide's name in addresses. Usually its id.")]
+
+
+class Model(BaseModel):
+    model: str
+    label: str
+    classes: list[str]
+    encoder: str
+    modality: str
+
+
+class Prediction(BaseModel):
+    predicted: str
+    probabilities: dict[str, float]
+
+    @classmethod
+    def of(cls, probabilities: dict[str, float]) -> "Prediction":
+        return cls(predicted=max(probabilities, key=probabilities.__getitem__), probabilities=probabilities)
+
+
+class Slide(BaseModel):
+    key: Key
+    slide: str
+    split: str | None = Field(description="The side that its patient was on when the model was trained.")
+    columns: dict[str, str] = Field(description="The rest of its row in the cohort table.")
+    prediction: Prediction | None = Field(description="If it was scored as a held-out slide.")
+
+
+class Slides(BaseModel):
+    total: int
+    slides: list[Slide]
+
+
+class Attention(BaseModel):
+    """N tiles and K classes."""
+
+    classes: list[str]
+    probabilities: list[float]
+    boxes: list[list[int]] = Field(description="[N, 4]: level-0 x, y, width and height.")
+    scores: list[list[float]] = Field(description="[N, K]: attention. Each column sums to 1.")
+    contributions: list[list[float]] = Field(description="[N, K]: each column sums to that class's logit.")
+
+
+class Order(BaseModel):
+    """Give `key` or `path`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    key: Key | None = None
+    path: str | None = Field(None, max_length=4096, description="A file under a folder that --allow names.")
+    model: str | None = None
+    slide_mpp: Mpp | None = None
+
+
+class Job(BaseModel):
+    id: str
+    model: str
+    key: Key
+    slide: str
+    status: Literal["queued", "running", "done", "failed"]
+    progress: float = Field(description="From 0 to 1.")
+    error: str | None
+    prediction: Prediction | None
