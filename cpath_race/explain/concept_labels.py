@@ -1,0 +1,54 @@
+"""Read tables that say, for some images, whether each shows each concept."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cpath_race.cohorts import read_table
+from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
+from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.values import fold, is_missing
+from cpath_race.errors import InputError, listing
+
+NO, YES = VALUES = ("no", "yes")
+_WORDS = {
+    **dict.fromkeys((NO, "n", "0", "false", "absent"), NO),
+    **dict.fromkeys((YES, "y", "1", "true", "present"), YES),
+}
+_IMAGE_NAMES = [plain(name) for name in (*ID_NAMES, *PATH_NAMES)]
+NOT_CONCEPTS = {*_IMAGE_NAMES, "", "number", "patient", "note", "notes", "alltogether"}
+
+
+def read_concepts(paths: Sequence[Path]) -> pd.DataFrame:
+    """``concept``, ``slide`` as it is written, ``label`` and ``place`` for each filled cell."""
+    cells = [cell for path in paths for cell in _cells(path)]
+    return pd.DataFrame(cells, columns=["concept", "slide", "label", "place"], dtype=object)
+
+
+def _cells(path: Path) -> Iterator[tuple[str, str, str, str]]:
+    table = read_table(path, expect=_IMAGE_NAMES)
+    spelling = {plain(column): column for column in table.columns}
+    image = next((spelling[name] for name in _IMAGE_NAMES if name in spelling), None)
+    concepts = [column for column in table.columns if plain(column) not in NOT_CONCEPTS]
+    if not (image and concepts):
+        raise InputError(
+            f"{path.name} needs a column 'slide' or 'image', and one for each concept; it has "
+            f"{listing(table.columns)}."
+        )
+    for concept in concepts:
+        filled, seen = table[~is_missing(table[concept])], dict[str, str]()
+        for line, name, text in zip(filled.index, filled[image], filled[concept], strict=True):
+            place = f"{path.name}, line {line}"
+            if not name:
+                raise InputError(f"{place}: {image} is empty. Name the image, or remove the row.")
+            if not (label := _WORDS.get(fold(text))):
+                raise InputError(
+                    f"{place}: {concept} is {text!r}. Write yes or no, or leave the cell empty. A column that is "
+                    "not a concept belongs in the cohort table."
+                )
+            if seen.setdefault(name, label) != label:
+                raise InputError(
+                    f"{place}: {name} has both yes and no for {concept}. Remove one of its rows."
+                )
+            yield concept, name, label, place

@@ -1,0 +1,148 @@
+"""``concepts``: learn each concept from a few labelled images, label the rest, and propose the next to label."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from cpath_race.artifacts import key
+from cpath_race.audits.concepts import learning_row, prevalence_rows, unlearnable
+from cpath_race.cohorts import write_table
+from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.tables import plain
+from cpath_race.errors import InputError, counted, listing
+from cpath_race.explain.concept_labels import NOT_CONCEPTS, VALUES, read_concepts
+from cpath_race.explain.concepts import learn_concept, least_sure
+from cpath_race.explain.embedding import Projection
+from cpath_race.explain.phenotypes import TREES, first_proposals
+from cpath_race.inference.pooling import mean_features
+from cpath_race.progress import progress
+from cpath_race.reports.concepts import concept_blocks, concept_finding
+from cpath_race.reports.page import Picture
+from cpath_race.reports.tile_map import contact_sheet
+from cpath_race.stats.results import NOT_ESTIMABLE, Row, results_table
+from cpath_race.studies.analysis import Analysis, Outcome
+from cpath_race.studies.boards import offer_concepts
+from cpath_race.studies.schema import CohortName, EncoderName, File, Several
+from cpath_race.studies.study import Study
+from cpath_race.studies.thumbnails import thumbnails
+
+LABELS_FILE, MAX_CONCEPTS = "slides.csv", 30
+_LIMIT = "A learnt concept has errors, and may pick up whatever went with it in the labelled images."
+
+
+class Concepts(Analysis):
+    title = "Concepts"
+    background = True
+
+    cohort: CohortName = ""
+    encoder: EncoderName = ""
+    labels: Several[File] = ()
+    """Tables of images, with yes, no or nothing in a column for each concept. A later label wins."""
+    names: Several[str] = ()
+    """Concepts that have no labels yet."""
+    propose: int = Field(30, ge=1, le=200)
+    map: bool = True
+    """Lay the images out with UMAP for the service's map, and not by their first two principal components."""
+
+    def filed(self, study: Study) -> tuple[dict[str, str], pd.DataFrame]:
+        """Each concept's first spelling under its plain one, and the labels that the files give."""
+        marks, spelling = read_concepts(self.labels), dict[str, str]()
+        for name in [*self.names, *marks["concept"].unique()]:
+            spelling.setdefault(plain(name), name)
+        marks["concept"] = [spelling[plain(name)] for name in marks["concept"]]
+        is_id = marks["slide"].isin(study.root(self.cohort).cohort.ids)
+        marks["slide"] = marks["slide"].where(is_id, marks["slide"].map(slide_id))
+        return spelling, marks.drop_duplicates(["concept", "slide"], keep="last")
+
+    def marks(self, study: Study) -> pd.DataFrame:
+        """The labels that hold: those from the service's map win over those from files."""
+        (spelling, filed), entered = self.filed(study), study.entered.concepts()
+        entered["concept"] = [spelling.get(plain(name)) for name in entered["concept"]]
+        marks = pd.concat([filed, entered])[["concept", "slide", "label"]].dropna()
+        marks = marks.drop_duplicates(["concept", "slide"], keep="last")
+        return marks[marks["label"].isin(VALUES)]
+
+    def entered(self, study: Study) -> object:
+        return key(self.marks(study).to_dict("list"))
+
+    def check(self, study: Study) -> None:
+        (spelling, marks), ids = self.filed(study), study.root(self.cohort).cohort.ids
+        if len(strangers := marks[~marks["slide"].isin(ids)]):
+            raise InputError(
+                f"{strangers['place'].iloc[0]}: the cohort has no image {listing(strangers['slide'].unique())}. "
+                f"Its ids are like {ids[0]!r}. Correct or remove those rows."
+            )
+        if len(spelling) > MAX_CONCEPTS:
+            raise InputError(
+                f"There are {len(spelling):,} concepts; the limit is {MAX_CONCEPTS}. Remove some."
+            )
+        if taken := [name for simple, name in spelling.items() if simple in NOT_CONCEPTS]:
+            raise InputError(f"A concept cannot be called {taken[0]!r}, which is reserved. Rename it.")
+
+    def run(self, study: Study, folder: Path) -> Outcome:
+        cohort, store = study.cohort(self.cohort), study.store(self.cohort, self.encoder)
+        images = cohort.table[["slide", "patient"]].assign(group=cohort.labels(study.attribute))
+        images = images[images["slide"].map(store.__contains__)].sort_values("slide", ignore_index=True)
+        features, marks = mean_features(store, images["slide"].tolist()), self.marks(study)
+        spelling, filed = self.filed(study)
+        names = list(spelling.values())
+
+        rows, labels, margins = list[Row](), images[["slide"]].copy(), images[[]].copy()
+        with progress("Learning concepts", len(names)) as advance:
+            for name in names:
+                given = images["slide"].map(marks[marks["concept"] == name].set_index("slide")["label"])
+                examples = images.assign(label=given).dropna(subset="label")
+                if why := unlearnable(examples):
+                    own = [{"metric": "auc", "slides": len(examples), "verdict": NOT_ESTIMABLE, "note": why}]
+                else:
+                    learnt = learn_concept(features, examples, study.seed)
+                    labels[name] = given.fillna(pd.Series(np.take(VALUES, learnt.margins > 0)))
+                    margins[name] = np.where(given.isna(), learnt.margins, np.nan)
+                    own = [learning_row(learnt.checked, study.seed), *prevalence_rows(images, labels[name])]
+                rows += [row | {"concept": name} for row in own]
+                advance(1)
+        write_table(labels, folder / LABELS_FILE)
+        if names:
+            offer_concepts(
+                study, self.cohort, self.encoder, dict.fromkeys(names, VALUES), filed, folder, self.map
+            )
+
+        if len(margins.columns):
+            chosen = least_sure(margins, images["group"], self.propose)
+        else:
+            chosen = first_proposals(Projection.fit(features, study.seed)(features), self.propose, study.seed)
+        sheet = self._sheet(study, chosen.join(images), names, folder / f"next-images-after-{len(marks)}.csv")
+        results, labelled = results_table(rows), int(images["slide"].isin(marks["slide"]).sum())
+        blocks = [*(concept_blocks(results) if names else []), sheet]
+        if unused := marks["slide"].nunique() - labelled:
+            blocks.append(
+                f"Left out {counted(unused, 'labelled image')} outside {self.cohort}, or with no features."
+            )
+        rows.append({"metric": "labelled_images", "estimate": labelled})
+        method = (
+            f"For each concept a random forest of {TREES} trees learns from the labelled images' {self.encoder} "
+            "features (a slide's are the mean over its tiles) and labels the rest. Its AUC and its threshold come "
+            "from cross-validation over patients."
+        )
+        return Outcome(
+            [row | {"condition": self.cohort, "encoder": self.encoder} for row in rows],
+            [concept_finding(results) if names else "No concept is labelled yet."],
+            blocks,
+            [method] * bool(names),
+            [_LIMIT] * bool(names),
+        )
+
+    def _sheet(self, study: Study, chosen: pd.DataFrame, names: list[str], file: Path) -> Picture | str:
+        if not len(chosen):
+            return "Every image is labelled."
+        chosen = chosen.assign(number=np.arange(len(chosen)) + 1)
+        write_table(chosen.reindex(columns=["number", "slide", *names]), file)
+        advice = (
+            f"To go on, write yes or no under each concept in concepts/{file.name} and add that file to 'labels', "
+            "or label the concepts of 'names' and 'labels' on the map of 'cpath-race serve'."
+        )
+        crops = partial(thumbnails, study, self.cohort, self.encoder)
+        return contact_sheet(chosen, crops, f"The next images to label. {advice}") or advice
