@@ -17,6 +17,7 @@ _WORDS = {
     **dict.fromkeys((YES, "y", "1", "true", "present"), YES),
 }
 _IMAGE_NAMES = [plain(name) for name in (*ID_NAMES, *PATH_NAMES)]
+MAX_CONCEPTS = 30
 NOT_CONCEPTS = {*_IMAGE_NAMES, "", "number", "patient", "note", "notes", "alltogether"}
 
 

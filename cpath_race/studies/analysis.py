@@ -50,6 +50,10 @@ class Analysis(Strict):
     def check(self, study: "Study") -> None:
         """Raise ``InputError`` for what can be refused before any work. Tables are read; features are not."""
 
+    def builds_on(self, study: "Study") -> tuple[str, ...]:
+        """``after``, and any analyses that it reads only where the study has them."""
+        return self.after
+
     def entered(self, study: "Study") -> object:
         """What it reads of ``study.entered``, as JSON-like values. It runs again when they change."""
         return None

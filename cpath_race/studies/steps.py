@@ -66,12 +66,12 @@ def plan_steps(study: Study) -> dict[str, Step]:
 
     def add(name: str) -> None:
         analysis = study.analyses[name]
-        for other in analysis.after:
+        for other in (earlier := analysis.builds_on(study)):
             add(other)
-        needs = [*map(training_step, analysis.trained(study)), *analysis.after]
+        needs = [*map(training_step, analysis.trained(study)), *earlier]
         features = [
             *study.features_of(name),
-            *(pair for other in analysis.after for pair in steps[other].features),
+            *(pair for other in earlier for pair in steps[other].features),
         ]
         steps[name] = Step(
             name, needs, features, partial(study.folder_of, name), partial(_analyse, study, name)

@@ -115,7 +115,7 @@ class Study:
             [self.models[model] for model in analysis.used("model")],
             {cohort: [self.cohorts[cohort].key, self.root(cohort).key] for cohort in cohorts},
             [self.features_key(cohort, encoder) for cohort, encoder in self.features_of(name)],
-            [self.folder_of(other).name for other in analysis.after],
+            [self.folder_of(other).name for other in analysis.builds_on(self)],
             analysis.entered(self),
         )
 

@@ -50,7 +50,11 @@ def test_labels_from_the_map_win_over_files_and_run_it_again(tmp_path):
     with entries_of(tmp_path / "out").writing() as db:
         add_edit(db, "", "Hair", "yes", [(bald, 0, 0)])
         add_edit(db, "", "hair", "", [(cleared, 0, 0)])
-    assert one(run_file(study).results, metric="auc").slides == 59
+        add_edit(db, "", "ink", "yes", [(bald, 0, 0)])
+    results = run_file(study).results
+    assert one(results, concept="hair", metric="auc").slides == 59
+    assert "one value" in one(results, concept="ink").note
+    assert len(Board.load(tmp_path / "out/concepts").given) == 60
     assert pd.read_csv(tmp_path / "out/concepts/slides.csv", index_col="slide")["hair"][bald] == "yes"
 
 

@@ -13,7 +13,7 @@ from cpath_race.cohorts import write_table
 from cpath_race.cohorts.files import slide_id
 from cpath_race.cohorts.tables import plain
 from cpath_race.errors import InputError, counted, listing
-from cpath_race.explain.concept_labels import NOT_CONCEPTS, VALUES, read_concepts
+from cpath_race.explain.concept_labels import MAX_CONCEPTS, NOT_CONCEPTS, VALUES, read_concepts
 from cpath_race.explain.concepts import learn_concept, least_sure
 from cpath_race.explain.embedding import Projection
 from cpath_race.explain.phenotypes import TREES, first_proposals
@@ -29,7 +29,7 @@ from cpath_race.studies.schema import CohortName, EncoderName, File, Several
 from cpath_race.studies.study import Study
 from cpath_race.studies.thumbnails import thumbnails
 
-LABELS_FILE, MAX_CONCEPTS = "slides.csv", 30
+LABELS_FILE = "slides.csv"
 _LIMIT = "A learnt concept has errors, and may pick up whatever went with it in the labelled images."
 
 
@@ -47,29 +47,33 @@ class Concepts(Analysis):
     map: bool = True
     """Lay the images out with UMAP for the service's map, and not by their first two principal components."""
 
-    def filed(self, study: Study) -> tuple[dict[str, str], pd.DataFrame]:
-        """Each concept's first spelling under its plain one, and the labels that the files give."""
-        marks, spelling = read_concepts(self.labels), dict[str, str]()
-        for name in [*self.names, *marks["concept"].unique()]:
+    def spellings(self, study: Study) -> dict[str, str]:
+        """Each concept's first spelling, under its plain one."""
+        spelling: dict[str, str] = {}
+        for name in [*self.names, *self._log(study)["concept"].unique()]:
             spelling.setdefault(plain(name), name)
-        marks["concept"] = [spelling[plain(name)] for name in marks["concept"]]
-        is_id = marks["slide"].isin(study.root(self.cohort).cohort.ids)
-        marks["slide"] = marks["slide"].where(is_id, marks["slide"].map(slide_id))
-        return spelling, marks.drop_duplicates(["concept", "slide"], keep="last")
+        return spelling
 
-    def marks(self, study: Study) -> pd.DataFrame:
-        """The labels that hold: those from the service's map win over those from files."""
-        (spelling, filed), entered = self.filed(study), study.entered.concepts()
-        entered["concept"] = [spelling.get(plain(name)) for name in entered["concept"]]
-        marks = pd.concat([filed, entered])[["concept", "slide", "label"]].dropna()
-        marks = marks.drop_duplicates(["concept", "slide"], keep="last")
+    def marks(self, study: Study, entered: bool = True) -> pd.DataFrame:
+        """The labels that hold. Those ``entered`` on the service's map win over those from files."""
+        marks, spelling = self._log(study), self.spellings(study)
+        marks = marks.assign(concept=[spelling[plain(name)] for name in marks["concept"]])
+        marks = marks if entered else marks.dropna(subset="place")
+        marks = marks.drop_duplicates(["concept", "slide"], keep="last").drop(columns="place")
         return marks[marks["label"].isin(VALUES)]
 
+    def _log(self, study: Study) -> pd.DataFrame:
+        """Every label, oldest first. Those from files have a ``place``."""
+        filed, entered = read_concepts(self.labels), study.entered.concepts()
+        ids = study.root(self.cohort).cohort.ids
+        filed["slide"] = filed["slide"].where(filed["slide"].isin(ids), filed["slide"].map(slide_id))
+        return pd.concat([filed, entered[entered["slide"].isin(ids)]], ignore_index=True)
+
     def entered(self, study: Study) -> object:
-        return key(self.marks(study).to_dict("list"))
+        return key(self.spellings(study), self.marks(study).to_dict("list"))
 
     def check(self, study: Study) -> None:
-        (spelling, marks), ids = self.filed(study), study.root(self.cohort).cohort.ids
+        spelling, marks, ids = self.spellings(study), self._log(study), study.root(self.cohort).cohort.ids
         if len(strangers := marks[~marks["slide"].isin(ids)]):
             raise InputError(
                 f"{strangers['place'].iloc[0]}: the cohort has no image {listing(strangers['slide'].unique())}. "
@@ -87,8 +91,7 @@ class Concepts(Analysis):
         images = cohort.table[["slide", "patient"]].assign(group=cohort.labels(study.attribute))
         images = images[images["slide"].map(store.__contains__)].sort_values("slide", ignore_index=True)
         features, marks = mean_features(store, images["slide"].tolist()), self.marks(study)
-        spelling, filed = self.filed(study)
-        names = list(spelling.values())
+        names = list(self.spellings(study).values())
 
         rows, labels, margins = list[Row](), images[["slide"]].copy(), images[[]].copy()
         with progress("Learning concepts", len(names)) as advance:
@@ -105,10 +108,10 @@ class Concepts(Analysis):
                 rows += [row | {"concept": name} for row in own]
                 advance(1)
         write_table(labels, folder / LABELS_FILE)
-        if names:
-            offer_concepts(
-                study, self.cohort, self.encoder, dict.fromkeys(names, VALUES), filed, folder, self.map
-            )
+        filed = self.marks(study, entered=False)
+        offer_concepts(
+            study, self.cohort, self.encoder, dict.fromkeys(names, VALUES), filed, folder, self.map
+        )
 
         if len(margins.columns):
             chosen = least_sure(margins, images["group"], self.propose)
@@ -141,8 +144,8 @@ class Concepts(Analysis):
         chosen = chosen.assign(number=np.arange(len(chosen)) + 1)
         write_table(chosen.reindex(columns=["number", "slide", *names]), file)
         advice = (
-            f"To go on, write yes or no under each concept in concepts/{file.name} and add that file to 'labels', "
-            "or label the concepts of 'names' and 'labels' on the map of 'cpath-race serve'."
+            "To go on, label images on the map of 'cpath-race serve', or write yes or no in a column for each "
+            f"concept in concepts/{file.name} and add that file to 'labels'."
         )
         crops = partial(thumbnails, study, self.cohort, self.encoder)
         return contact_sheet(chosen, crops, f"The next images to label. {advice}") or advice
