@@ -5,7 +5,7 @@ from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
 
-WHOLE_SLIDE_CLASS = b"1.2.840.10008.5.1.4.1.1.77.1.6"
+_WHOLE_SLIDE_CLASS = b"1.2.840.10008.5.1.4.1.1.77.1.6"
 
 
 def dicom_series(path: Path) -> tuple[Path, ...]:
@@ -37,7 +37,7 @@ def _is_dicom_slide(path: Path) -> bool:
         if not _may_be_dicom(path) or not path.is_file():
             return False
         with path.open("rb", buffering=0) as file:
-            return WHOLE_SLIDE_CLASS in file.read(512)
+            return _WHOLE_SLIDE_CLASS in file.read(512)
     except OSError:
         return False
 

@@ -13,6 +13,7 @@ import pandas as pd
 from cpath_race.api.arguments import with_scale
 from cpath_race.artifacts import file_name
 from cpath_race.cohorts import Columns, Source, gather, read_cohort, read_table
+from cpath_race.cohorts.files import outline_files
 from cpath_race.errors import InputError
 from cpath_race.features import Recipe, open_store
 from cpath_race.inference.targets import endings_for
@@ -108,7 +109,7 @@ def _table(record: Record, name: str) -> tuple[pd.DataFrame, list[Source]]:
         encoders = [found["encoder"] for found in record["features"] if found["cohort"] == name]
         return _without_files(list(held_store(record.store(name), *encoders[:1]) or ()))
     folder = record.place(entry["outlines"])
-    outlines = {file.stem: file for file in folder.glob("*.geojson")} if folder else {}
+    outlines = outline_files(folder) if folder else {}
     return cohort.table, [source._replace(outlines=outlines.get(source.id)) for source in sources]
 
 

@@ -13,18 +13,17 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from cpath_race.cohorts.series import WHOLE_SLIDE_CLASS
 from cpath_race.errors import SlideError
 from cpath_race.slides.crops import read_region
 from cpath_race.slides.images.array import count_channels, read_array
+from cpath_race.slides.images.modalities import Preparation
 from cpath_race.slides.images.photo import as_rgb
 from cpath_race.slides.images.pictures import read_picture
-from cpath_race.slides.images.tile import stretched
+from cpath_race.slides.images.tile import Tile, stretched
 from cpath_race.slides.opening import open_slide
-from cpath_race.slides.outlines import outline_mask, read_outlines
 from cpath_race.slides.overview import overview
+from cpath_race.slides.refusals import WHOLE_SLIDE_CLASS
 from cpath_race.slides.slide import OpenFiles, Size, Slide
-from cpath_race.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field
 
 TISSUE, PEN = 1, 2
 _MOST_PIXELS = 2100**2
@@ -94,6 +93,12 @@ def measure_image(path: Path, modality: str, options: Mapping[str, Any]) -> Exte
     return Extent(_image(path, modality, options, 32)[1], None)
 
 
+def prepared(path: Path, preparation: Preparation) -> Tile:
+    """A single image as a model takes it. Saliency can redraw an image, so this too must not be a label."""
+    _refuse_slides(path)
+    return preparation.read(path)
+
+
 def _image(path: Path, modality: str, options: Mapping[str, Any], side: int) -> tuple[Image.Image, Size]:
     _refuse_slides(path)
     if modality == "array":
@@ -119,6 +124,10 @@ def _refuse_slides(path: Path) -> None:
 
 def tissue_mask(path: Path, slide_mpp: float | None, outlines: Path | None) -> tuple[np.ndarray, Size]:
     """``TISSUE``, ``PEN`` or 0 for each pixel of an overview, as extraction finds them; and the slide's size."""
+    # Not at the top, where they would delay each reader's first tile.
+    from cpath_race.slides.outlines import outline_mask, read_outlines
+    from cpath_race.slides.tissue import OVERVIEW_MPP, find_tissue, is_dark_field
+
     slide = _slide(path)
     mpp = slide.scale(slide_mpp)[0]
     picture, damaged = overview(slide, OVERVIEW_MPP / mpp)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +92,14 @@ class Served:
         return self.encoders(self.recipe, self.rounds[0][0])
 
     def from_pixels(self, slide: Listed) -> PixelNetwork:
-        networks = {folder: self.load(folder) for folder in self._networks(slide)}
+        return self._joined(tuple(self._networks(slide)))
+
+    @cached_property
+    def _joined(self) -> Callable[[tuple[Path, ...]], PixelNetwork]:
+        return lru_cache(2)(self._join)  # each holds a copy of its encoders
+
+    def _join(self, folders: tuple[Path, ...]) -> PixelNetwork:
+        networks = {folder: self.load(folder) for folder in folders}
         complete = {
             folder: one for folder, one in networks.items() if len(one.card.classes) == len(self.classes)
         }

@@ -12,6 +12,7 @@ MAX_PIXELS = 200 * 10**9
 MAX_CELL_PIXELS = 8192**2
 MAX_CELLS = 10_000_000
 
+WHOLE_SLIDE_CLASS = b"1.2.840.10008.5.1.4.1.1.77.1.6"
 MODALITIES = "--modality photo|radiograph|fundus|array"
 
 _BIOFORMATS = "Convert it to OME-TIFF with bioformats2raw and then raw2ometiff --rgb."
@@ -63,7 +64,7 @@ def not_a_slide(head: bytes) -> SlideError:
         if re.match(magic, head, re.DOTALL):
             return ordinary(kind)
     if head[128:132] == b"DICM":
-        if len(head) < 400 or b"1.2.840.10008.5.1.4.1.1.77.1.6" in head:
+        if len(head) < 400 or WHOLE_SLIDE_CLASS in head:
             return damaged("its DICOM header is incomplete")
         return ordinary("a DICOM image of another kind, such as a radiograph")
     return SlideError(

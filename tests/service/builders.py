@@ -1,6 +1,7 @@
 """Studies with real slide files and planted features, which need no encoder."""
 
 import io
+import time
 
 import numpy as np
 import pandas as pd
@@ -36,3 +37,19 @@ def marked_study(folder, patients=24):
     table = pd.DataFrame(rows, columns=["slide", "patient", "group", "split"])
     run_file(write_study(folder, table, store, {"performance": None}))
     return folder / "out"
+
+
+def finished(client, answer):
+    """The job that a request queued, once it is done or has failed."""
+    assert answer.status_code == 202, answer.text
+    job, deadline = answer.json(), time.monotonic() + 300
+    while job["status"] in ("queued", "running"):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+        job = client.get(f"/api/jobs/{job['id']}").json()
+    return job
+
+
+def picture(answer):
+    assert answer.status_code == 200, answer.text
+    return np.asarray(Image.open(io.BytesIO(answer.content)).convert("RGBA")).astype(int)
