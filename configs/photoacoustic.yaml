@@ -60,7 +60,7 @@ analyses:
     # The dermoscopy paper's reversal of an odds ratio is another grid:
     # scale: odds
     # ratios: [0, 0.25, 0.5, 1, 2, 4, inf]
-    # test_on: another_cohort
+    # outside: another_cohort
 
   # The share of disease that is missed in women, less that in men.
   underdiagnosis:

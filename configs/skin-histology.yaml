@@ -71,7 +71,7 @@ analyses:
   cohort:
     diagnosis: code
     # columns: [site]
-    # references:           # percentages of other populations, to set beside yours
+    # populations:          # percentages of other populations, to set beside yours
     #   Health system: {White: 43.1, Black: 21.7, Hispanic/Latino: 18.5, Asian: 10.3, Other: 6.4}
 
   # Table 2, and paired differences between the cohorts
@@ -91,7 +91,7 @@ analyses:
   attention:
     cohorts: [strict, balanced, uncurated]
     min_tiles: 16
-    # region: epidermis     # the one to draw; by default that with the most attention
+    # phenotype: epidermis  # the one to draw; by default that with the most attention
 
   # Figure 3B, for every phenotype, ranked
   ablation:

@@ -82,7 +82,7 @@ def audit(
     """Audit any model's predictions for dependence on an attribute, and for harm.
 
     With a ``store`` it goes on to encoding, confounding and use. ``settings`` are ``auc_margin``,
-    ``rate_margin``, ``site``, ``sweep`` and ``seed``; ``docs/audit.md`` explains them all.
+    ``rate_margin``, ``site_column``, ``sweep`` and ``seed``; ``docs/audit.md`` explains them all.
     """
     named = {"attribute": attribute, "label": label, "score": score, "confounders": confounders}
     choices = {"positive": positive, "threshold": threshold, "reference": reference, "bins": bins}

@@ -50,17 +50,17 @@ def group_rows(patients: pd.Series, groups: pd.Series) -> list[Row]:
     return rows
 
 
-def reference_rows(references: Mapping[str, Mapping[str, float]], groups: list[str]) -> list[Row]:
+def population_rows(populations: Mapping[str, Mapping[str, float]], groups: list[str]) -> list[Row]:
     """The user's percentages, under the table's spelling of each group."""
     spelling = {fold(group): group for group in groups}
     return [
         {
             "condition": name,
             "group": spelling.get(fold(group), group),
-            "metric": "reference_share",
+            "metric": "population_share",
             "estimate": share / 100,
         }
-        for name, shares in references.items()
+        for name, shares in populations.items()
         for group, share in shares.items()
     ]
 

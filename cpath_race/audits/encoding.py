@@ -41,6 +41,6 @@ def encoding(
             rows.append(row | ({"condition": name} if rank else primary(0.5, margin, one_sided=True)))
             chosen += [] if rank else [value]
     for view, value in zip(views[1:], chosen[1:], strict=True):
-        row = {"encoder": view.name, "metric": "auc_difference", "condition": f"minus {first.name}"}
+        row = {"encoder": view.name, "metric": "auc_difference", "condition": "all", "versus": first.name}
         rows.append(start | row | widened(value - chosen[0], min(sizes)))
     return rows

@@ -34,7 +34,7 @@ class Choices(BaseModel):
     """By default each attribute's largest group."""
     bins: dict[str, Several[FiniteFloat]] = {}
     """The edges at which a column of numbers is cut."""
-    site: str | None = None
+    site_column: str | None = None
     """By default the column called ``site``."""
     auc_margin: float = Field(0.05, gt=0, lt=0.5)
     rate_margin: float = Field(0.05, gt=0, lt=1)

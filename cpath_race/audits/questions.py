@@ -114,5 +114,5 @@ def _feature_steps(cases: Cases, plan: Plan, features: Features, effort: Effort)
 
 
 def site_column(cases: Cases, plan: Plan) -> pd.Series | None:
-    name = plan.site or next((column for column in cases.table if plain(column) == "site"), None)
+    name = plan.site_column or next((column for column in cases.table if plain(column) == "site"), None)
     return None if name is None else read_levels(cases.table, name, plan)

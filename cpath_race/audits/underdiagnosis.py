@@ -34,22 +34,24 @@ def underdiagnosis_rows(
         statistics = [_rate(missed.mean(axis=0), cell) for cell in (first, second)]
         rates = pool.estimate(statistics, enough_draws(len(scores)), seed)
         gaps.append(
-            start | {"metric": "missed_gap", "group": contrast.groups[1]} | tested(rates[1] - rates[0])
+            start
+            | {"metric": "false_negative_gap", "group": contrast.groups[1]}
+            | tested(rates[1] - rates[0])
         )
         rows.append(gaps[-1])
         for number, cell in enumerate((first, second)):
             own = {
-                "metric": "missed",
+                "metric": "false_negative_rate",
                 "group": contrast.groups[number],
                 "patients": pool.count_patients(cell),
             }
             rows.append(start | own | rates[number].columns())
 
         each = missed[:, second].mean(axis=1) - missed[:, first].mean(axis=1)
-        rows.append(start | {"metric": "missed_gap_median"} | quartiles(each))
+        rows.append(start | {"metric": "false_negative_gap_median"} | quartiles(each))
         rows.append(start | {"metric": "fn_fp_gap_median"} | quartiles(_literal_gap(pool, missed)))
         for repeat, (run, gap) in enumerate(zip(missed, each, strict=True), 1):
-            rows.append(start | {"metric": "missed_gap_run", "repeat": repeat, "estimate": gap})
+            rows.append(start | {"metric": "false_negative_gap_repeat", "repeat": repeat, "estimate": gap})
             if (
                 pool.count_patients(pool.diseased) == pool.diseased.sum()
             ):  # Newcombe's needs independent slides

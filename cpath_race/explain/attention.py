@@ -46,9 +46,9 @@ class Attention:
     def predicted(self) -> str:
         return self.classes[int(self.probabilities.argmax())]
 
-    def save(self, folder: StrPath) -> Path:
+    def save(self, out: StrPath) -> Path:
         """Write a PNG for each class, ``tiles.geojson`` for QuPath and ``tiles.csv``."""
-        folder = output_folder(folder)
+        folder = output_folder(out)
         canvas = heatmaps.Canvas(self._backdrop, self.boxes)
         with ThreadPoolExecutor(1) as painter:  # compressing a picture leaves Python free to write text
             pictures = painter.map(partial(self._picture, canvas), range(len(self.classes)))

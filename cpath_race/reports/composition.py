@@ -57,20 +57,20 @@ def _of(results: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def _table_one(results: pd.DataFrame, attribute: str) -> Table:
-    shares, references = _of(results, "patient_share"), _of(results, "reference_share")
-    groups = list(dict.fromkeys([*shares["group"], *references["group"]]))
+    shares, populations = _of(results, "patient_share"), _of(results, "population_share")
+    groups = list(dict.fromkeys([*shares["group"], *populations["group"]]))
     lines = []
     for name, rows in shares.groupby("condition", sort=False):
         for unit in ("slides", "patients"):
             counts = rows.set_index("group")[unit].reindex(groups, fill_value=0).astype(int)
             cells = [f"{count:,} ({count / counts.sum():.1%})" for count in counts]
             lines.append([name if unit == "slides" else "", unit, *cells, f"{counts.sum():,}"])
-    for name, rows in references.groupby("condition", sort=False):
+    for name, rows in populations.groupby("condition", sort=False):
         given = rows.set_index("group")["estimate"].to_dict()
         lines.append(
-            [name, "reference", *(f"{given[group]:.1%}" if group in given else "" for group in groups), ""]
+            [name, "population", *(f"{given[group]:.1%}" if group in given else "" for group in groups), ""]
         )
-    beside = ", beside the reference populations given in the study file" * bool(len(references))
+    beside = ", beside the populations given in the study file" * bool(len(populations))
     return Table(
         pd.DataFrame(lines, columns=["Cohort", "", *groups, "Total"]), f"Each cohort by {attribute}{beside}."
     )

@@ -43,6 +43,8 @@ def measures_table(rows: pd.DataFrame, caption: str) -> Table:
         ),
     }
     where = rows["condition"].mask(rows["condition"] == "all", rows["probe"])
+    if "versus" in rows:
+        where = where.mask(rows["versus"].notna(), "minus " + rows["versus"].astype(str))
     cells = {name: column for name, column in keys.items() if column[column != ""].nunique() > 1} | {
         "Measure": rows["metric"].map(_MEASURES)
         + where.map(lambda text: "" if pd.isna(text) else f": {text}"),

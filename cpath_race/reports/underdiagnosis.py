@@ -10,9 +10,9 @@ from cpath_race.stats.results import with_interval
 
 
 def underdiagnosis_findings(results: pd.DataFrame, groups: tuple[str, str], scale: str) -> list[str]:
-    gaps = results[results["metric"] == "missed_gap"]
+    gaps = results[results["metric"] == "false_negative_gap"]
     widest = gaps.loc[gaps["estimate"].abs().idxmax()]
-    trained, rates = widest["train_ratio"], results[results["metric"] == "missed"]
+    trained, rates = widest["train_ratio"], results[results["metric"] == "false_negative_rate"]
     first, second = rates["estimate"][rates["train_ratio"] == trained]
     verdict = (
         "misses disease unevenly"
@@ -35,7 +35,9 @@ def underdiagnosis_findings(results: pd.DataFrame, groups: tuple[str, str], scal
 def underdiagnosis_blocks(
     results: pd.DataFrame, groups: tuple[str, str], scale: str
 ) -> list[str | Picture | Table]:
-    gaps, runs = (results[results["metric"] == metric] for metric in ("missed_gap", "missed_gap_run"))
+    gaps, runs = (
+        results[results["metric"] == metric] for metric in ("false_negative_gap", "false_negative_gap_repeat")
+    )
     with figure(min(3 + 1.1 * len(gaps), 14), 3.8) as drawn:
         axes = drawn.subplots()
         axes.axhline(0, color="#9aa5b1", linestyle=":")
@@ -59,11 +61,13 @@ def underdiagnosis_blocks(
         )
         caption = "Dots and boxes are separate ensembles. Diamonds are their mean, with a 95% interval over patients."
         shown = picture(drawn, "underdiagnosis", caption)
-    rows = results[results["metric"].isin(["missed", "missed_gap"])]
-    rows = rows.assign(column=("Missed in " + rows["group"]).mask(rows["metric"] == "missed_gap", "Gap"))
+    rows = results[results["metric"].isin(["false_negative_rate", "false_negative_gap"])]
+    rows = rows.assign(
+        column=("Missed in " + rows["group"]).mask(rows["metric"] == "false_negative_gap", "Gap")
+    )
     table = interval_table(rows, {"train_ratio": "Trained at"}, "column")
     table["Median gap (quartiles)"] = [
-        with_quartiles(row) for _, row in results[results["metric"] == "missed_gap_median"].iterrows()
+        with_quartiles(row) for _, row in results[results["metric"] == "false_negative_gap_median"].iterrows()
     ]
     table["A gap is"] = gaps["verdict"].tolist()
     return [shown, Table(table, "The share of diseased slides that are missed, with 95% intervals.")]

@@ -54,7 +54,7 @@ def test_encoders_are_compared_and_shortcuts_ranked(tmp_path):
     ).results
     tests = results.dropna(subset="verdict").set_index("encoder")["verdict"].to_dict()
     assert tests == {"synthetic": "detected", "z-noise": "inconclusive"}
-    assert row(results, metric="auc_difference", condition="minus synthetic")["high"] < -0.2
+    assert row(results, metric="auc_difference", versus="synthetic")["high"] < -0.2
     ranked = results.query("metric == 'shortcut_auc' and encoder == 'synthetic'").set_index("condition")
     assert ranked["rank"].idxmin() == "group"
     assert ranked["estimate"]["scanner"] > 0.95 and ranked["association"]["scanner"] < 0.03

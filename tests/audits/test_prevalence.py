@@ -88,9 +88,13 @@ def test_the_gap_in_missed_disease_by_both_definitions():
     scores = pool.diseased * 1.0
     scores[[0, 20, 21, 22, 23]], scores[[10, 11, 30]] = 0, 1
     results = results_table(underdiagnosis_rows(pool, CONTRAST, {"5": scores[None]}, 0.5))
-    assert one(results, metric="missed_gap")["estimate"] == pytest.approx(0.3)
+    assert one(results, metric="false_negative_gap")["estimate"] == pytest.approx(0.3)
     assert one(results, metric="fn_fp_gap_median")["estimate"] == pytest.approx(3.5)
-    assert one(results, metric="missed_gap_run")["low"] < 0 < one(results, metric="missed_gap_run")["high"]
+    assert (
+        one(results, metric="false_negative_gap_repeat")["low"]
+        < 0
+        < one(results, metric="false_negative_gap_repeat")["high"]
+    )
 
 
 def test_a_bottleneck_that_holds_only_disease_does_not_transfer():

@@ -77,7 +77,7 @@ def test_the_control_matches_the_curated_cohort_and_every_cohort_shares_one_spli
 def test_the_diagnosis_and_site_that_go_with_a_group_are_found(tmp_path):
     table = skin_table(300)
     table.loc[table["patient"] == "P001", "group"] = "Not reported"
-    options = {"diagnosis": "code", "columns": "site", "references": {"City": {"a": 60, "D": 40}}}
+    options = {"diagnosis": "code", "columns": "site", "populations": {"City": {"a": 60, "D": 40}}}
     capped = {"from": "all", "rules": {"cap": {"column": "code", "prefixes": "K64"}}}
     done = run_file(study_of(tmp_path, table, options, capped=capped))
     found = done.results.query("verdict == 'detected'")

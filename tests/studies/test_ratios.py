@@ -60,10 +60,13 @@ def test_a_skewed_model_fails_on_balanced_data_and_a_balanced_one_holds(planted)
 
 
 def test_disease_is_missed_in_the_group_that_lacked_it(planted):
-    skewed, balanced = (one(planted, metric="missed_gap", train_ratio=name) for name in "∞1")
+    skewed, balanced = (one(planted, metric="false_negative_gap", train_ratio=name) for name in "∞1")
     assert (skewed["group"], skewed["verdict"], skewed["estimate"] > 0.7) == ("B", "detected", True)
     assert abs(balanced["estimate"]) < 0.3
-    assert planted.query("metric == 'missed_gap_run'").groupby("train_ratio").size().tolist() == [2, 2]
+    assert planted.query("metric == 'false_negative_gap_repeat'").groupby("train_ratio").size().tolist() == [
+        2,
+        2,
+    ]
 
 
 def test_each_task_transfers_and_has_its_baseline(planted):
@@ -84,13 +87,13 @@ def test_skewed_training_organises_features_by_group(planted):
 def test_nothing_is_found_where_the_group_cannot_be_seen(tmp_path):
     results = run_file(slide_study(tmp_path, ANALYSES, group_signal=0)).results
     about_group = results.query(
-        "metric in ('auc_drop', 'missed_gap') or by == 'group' or (label == 'group' and metric == 'auc')"
+        "metric in ('auc_drop', 'false_negative_gap') or by == 'group' or (label == 'group' and metric == 'auc')"
     )
     assert about_group["verdict"].dropna().tolist() == ["inconclusive"] * 9
 
 
 def test_an_odds_ratio_is_reversed_in_an_outside_cohort(tmp_path):
-    grid = {"scale": "odds", "ratios": [0, 0.25, 4, "inf"], "test_on": "other"}
+    grid = {"scale": "odds", "ratios": [0, 0.25, 4, "inf"], "outside": "other"}
     results = run_file(slide_study(tmp_path, {"prevalence_shift": SAMPLES | grid}, outside=100)).results
     assert results.query("condition == 'held out at any'")["estimate"].tolist() == [25] * 4
     assert results.query("condition == 'train at 4'")["estimate"].tolist() == [16, 8, 8, 16]

@@ -57,7 +57,7 @@ def audit(
         Path | None,
         Option("--model", metavar="MODEL", help="What `train` wrote: gives its split and last layer."),
     ] = None,
-    site: Annotated[
+    site_column: Annotated[
         str | None, Option(metavar="COL", help="The column of sites, if not called site.")
     ] = None,
     sweep: Annotated[bool, Option(help="With a store, draw score gap against encoding.")] = True,
@@ -87,7 +87,7 @@ def audit(
         id_column=id_column,
         auc_margin=auc_margin,
         rate_margin=rate_margin,
-        site=site,
+        site_column=site_column,
         sweep=sweep,
         seed=seed,
     )

@@ -48,9 +48,9 @@ class Saliency:
             np.dstack([colour(level, self._colours), (210 * np.sqrt(strength)).astype(np.uint8)])
         )
 
-    def save(self, folder: StrPath) -> Path:
+    def save(self, out: StrPath) -> Path:
         """Write ``METHOD-CLASS.png``, and beside it an ``.npz`` of ``maps`` and ``boxes``."""
-        folder, name = output_folder(folder), f"{self.method}-{file_name(self.class_name)}"
+        folder, name = output_folder(out), f"{self.method}-{file_name(self.class_name)}"
         arrays = io.BytesIO()
         np.savez_compressed(arrays, version=VERSION, maps=self.maps, boxes=self.boxes)
         write_file(folder / f"{name}.npz", arrays.getvalue())

@@ -28,7 +28,7 @@ _LIMIT = (
 class Attention(RegionAnalysis):
     title = "Where the model looks"
 
-    region: str | None = None
+    phenotype: str | None = None
     """The one to draw. By default that which some group's head prefers the most. All are tested."""
     min_tiles: int = Field(16, ge=1)
 
@@ -83,10 +83,10 @@ class Attention(RegionAnalysis):
         return pd.DataFrame(rows, columns=["slide", "patient", "group", "phenotype", "inside", "outside"])
 
     def _region(self, regions: Regions, results: pd.DataFrame, cohort: str) -> str:
-        if self.region:
-            if (name := {fold(name): name for name in regions.names}.get(fold(self.region))) is None:
+        if self.phenotype:
+            if (name := {fold(name): name for name in regions.names}.get(fold(self.phenotype))) is None:
                 raise InputError(
-                    f"No landmark is of the region {self.region!r}. {suggestion(self.region, regions.names)}"
+                    f"No landmark is of the phenotype {self.phenotype!r}. {suggestion(self.phenotype, regions.names)}"
                 )
             return name
         own = results[(results["condition"] == cohort) & (results["metric"] == "attention_difference")]

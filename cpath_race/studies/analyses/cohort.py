@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from cpath_race.audits.composition import association_rows, diagnosis_categories, group_rows, reference_rows
+from cpath_race.audits.composition import association_rows, diagnosis_categories, group_rows, population_rows
 from cpath_race.cohorts import write_table
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import InputError, listing, suggestion
@@ -31,18 +31,18 @@ class Cohort(Analysis):
     diagnosis: str | None = None
     """A column whose ICD-10 codes are counted by category."""
     columns: Several[str] = ()
-    references: dict[str, dict[str, Annotated[float, Field(ge=0, le=100)]]] = Field(default_factory=dict)
+    populations: dict[str, dict[str, Annotated[float, Field(ge=0, le=100)]]] = Field(default_factory=dict)
     """Each group's percentage of other populations."""
 
-    @field_validator("references")
+    @field_validator("populations")
     @classmethod
-    def _are_percentages(cls, references: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
-        for name, shares in references.items():
+    def _are_percentages(cls, populations: dict[str, dict[str, float]]) -> dict[str, dict[str, float]]:
+        for name, shares in populations.items():
             if sum(shares.values()) <= 1.05:
                 raise ValueError(
                     f"The shares of {name} add up to {sum(shares.values()):g}. Give them in percent"
                 )
-        return references
+        return populations
 
     def check(self, study: Study) -> None:
         groups = {group for name in self.cohorts for group in study.cohort(name).labels(study.attribute)} - {
@@ -52,7 +52,7 @@ class Cohort(Analysis):
             raise InputError(f"No slide of {self.cohorts[0]} has a value for {study.attribute!r}.")
         for column in self._columns():
             study.cohort(self.cohorts[0]).column(column)
-        for name, shares in self.references.items():
+        for name, shares in self.populations.items():
             if not {*map(fold, shares)} & {*map(fold, groups)}:
                 hint = suggestion(next(iter(shares)), sorted(groups))
                 raise InputError(f"None of {name}'s groups ({listing(shares)}) is in the table. {hint}")
@@ -61,7 +61,7 @@ class Cohort(Analysis):
         rows = [{"condition": name} | row for name in self.cohorts for row in self._rows(study, name)]
         tests = [row for row in rows if row["metric"] == "excess_share"]
         judge(tests, above=0)
-        rows += reference_rows(self.references, [row["group"] for row in rows if "group" in row])
+        rows += population_rows(self.populations, [row["group"] for row in rows if "group" in row])
         whole = study.root(self.cohorts[0])
         slides = whole.cohort.table[["slide", "patient", "split"]]
         kept = [name for name in self.cohorts if study.root(name) is whole]

@@ -85,7 +85,11 @@ class Mitigation(Analysis):
                 continue
             best = choose([one.validation for one in tried], chosen.get(NONE, tried[0]).validation)
             chosen[method], (missed, _) = tried[best], merit(tried[best].validation)
-            row = {"metric": "validation_worst_missed", "estimate": missed, "strength": _FACTORS[best]}
+            row = {
+                "metric": "validation_worst_false_negative_rate",
+                "estimate": missed,
+                "strength": _FACTORS[best],
+            }
             rows.append({"condition": method, "patients": tried[best].validation.count()} | row)
         preferred = list(chosen)[choose([one.validation for one in chosen.values()], chosen[NONE].validation)]
 

@@ -26,7 +26,7 @@ class PrevalenceShift(AtRatios):
     title = "When prevalence shifts"
 
     ratios: Several[Ratio] = Field(USUAL_RATIOS, min_length=1)
-    test_on: CohortName | None = None
+    outside: CohortName | None = None
     """Another cohort to test on, in place of the model's own held-out patients."""
 
     def training_ratios(self) -> Sequence[float]:
@@ -36,12 +36,12 @@ class PrevalenceShift(AtRatios):
         design = study.design(self.model)
         sampler = self.sampler(design, study.cohort(design.cohort).table)
         self.check_held_out(
-            sampler, study.cohort(self.test_on).table if self.test_on else sampler.held_out(sampler.table)
+            sampler, study.cohort(self.outside).table if self.outside else sampler.held_out(sampler.table)
         )
 
     def run(self, study: Study, folder: Path) -> Outcome:
         design = study.design(self.model)
-        sampler, held_out, pool = self.prepare(study, design.outside(self.test_on) if self.test_on else None)
+        sampler, held_out, pool = self.prepare(study, design.outside(self.outside) if self.outside else None)
         contrast, counts = sampler.contrast, sampler.counts()
         scores = {
             name: ensemble_scores(sampler.ensemble(name), held_out, contrast.classes[0])

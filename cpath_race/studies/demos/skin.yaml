@@ -42,7 +42,7 @@ analyses:
   cohort:
     diagnosis: code
     columns: site
-    references:
+    populations:
       Synthetic city: {A: 50, B: 30, C: 20}
   performance:
   phenotypes:
