@@ -14,7 +14,7 @@ from cpath_race.audits.plan import NEED_FEATURES, QUESTIONS, Plan
 from cpath_race.audits.questions import Features, answer
 from cpath_race.cohorts import Columns, Table, read_cohort, read_table
 from cpath_race.cohorts.cohort import PATIENT_NAMES
-from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.tables import usual_columns
 from cpath_race.errors import InputError
 from cpath_race.progress import log
 from cpath_race.reports.verdicts import audit_findings, audit_notes
@@ -113,7 +113,7 @@ def audit(
 
 def _with_split(rows: pd.DataFrame, model: Path, columns: Columns) -> pd.DataFrame:
     """Mark the patients on whom the model was trained, as ``train`` recorded them."""
-    if not (model / "split.csv").is_file() or any(plain(name) == "split" for name in rows):
+    if not (model / "split.csv").is_file() or usual_columns(rows, "split"):
         return rows
     saved, patients = read_cohort(model / "split.csv"), read_cohort(rows, columns).table.get("patient")
     if patients is None:
@@ -138,12 +138,11 @@ def _features(
     else:
         opened = [store] if isinstance(store, FeatureStore) else open_stores(store) or [open_store(store)]
     stores = {one.recipe.encoder: one for one in opened}
-    ids = read_cohort(cases.table.drop(columns=[c for c in cases.table if plain(c) == "split"]), columns).ids
+    ids = read_cohort(cases.table.drop(columns=usual_columns(cases.table, "split")), columns).ids
     if model is None:
         return gather_features(cases, ids, stores)
     classifier = load_classifier(Path(model))
     own = open_store(store, classifier.card.recipe.encoder)
-    if differences := classifier.card.recipe.differences(own.recipe):
-        raise InputError(f"The model was trained on other features: its {differences}. Extract with those.")
+    classifier.card.check_features(own.recipe)
     name = own.recipe.encoder
     return gather_features(cases, ids, {name: own} | stores, (classifier.members[0], own), [name])

@@ -103,7 +103,8 @@ class Model:
         """Where the model looks in one slide: a file, a ``Bag``, or an id in ``store``."""
         self._check_tiled()
         if isinstance(slide, Bag):
-            self._check(slide.recipe or self.recipe.model_copy(update={"width": slide.features.shape[1]}))
+            assumed = self.recipe.model_copy(update={"width": slide.features.shape[1]})
+            self._classifier.card.check_features(slide.recipe or assumed)
             return attend(self._classifier, slide)
         return _only(slide, lambda failed: self._attend(slide, store, Columns(), slide_mpp, failed))
 
@@ -186,17 +187,11 @@ class Model:
                 "To see where it looks within an image, use `cpath-race saliency` or model.saliency(image)."
             )
 
-    def _check(self, recipe: Recipe) -> None:
-        if differences := self.recipe.differences(recipe):
-            raise InputError(
-                f"The model was trained on other features: its {differences}. Extract with those."
-            )
-
     def _open(self, store: StoreLike | None) -> FeatureStore | None:
         if store is None:
             return None
         opened = open_store(store, self.recipe.encoder)
-        self._check(opened.recipe)
+        self._classifier.card.check_features(opened.recipe)
         return opened
 
     def _gather(

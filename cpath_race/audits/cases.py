@@ -10,7 +10,7 @@ from cpath_race.audits.groups import Attribute, read_attributes, read_levels
 from cpath_race.audits.plan import NEED_SCORES, Plan
 from cpath_race.cohorts.cohort import PATIENT_NAMES
 from cpath_race.cohorts.splits import checked_split
-from cpath_race.cohorts.tables import find_column, plain
+from cpath_race.cohorts.tables import find_column, usual_columns
 from cpath_race.cohorts.values import categories, fold
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.stats.results import Row
@@ -106,8 +106,7 @@ class Sample:
 
 def read_cases(table: pd.DataFrame, plan: Plan, patient_column: str | None = None) -> Cases:
     """Check a table of text against the plan."""
-    spelling = {plain(column): column for column in reversed(table.columns)}
-    usual = [spelling[plain(name)] for name in PATIENT_NAMES if plain(name) in spelling]
+    usual = usual_columns(table, *PATIENT_NAMES)
     if not (patient_column or usual):
         raise InputError(
             "The table has no patient column, and rows of one patient are not independent. Add a 'patient' column "
@@ -115,8 +114,8 @@ def read_cases(table: pd.DataFrame, plan: Plan, patient_column: str | None = Non
         )
     ids = categories(table[find_column(table, patient_column or usual[0])])
     training = np.zeros(len(table), bool)
-    if "split" in spelling:
-        training = table[spelling["split"]].map(fold).isin(["train", "training"]).to_numpy()
+    if split := usual_columns(table, "split"):
+        training = table[split[0]].map(fold).isin(["train", "training"]).to_numpy()
         checked_split(pd.Series(np.where(training, "train", "test"), table.index), ids)
     known = (ids != "").to_numpy()
     if not (audited := known & ~training).any():

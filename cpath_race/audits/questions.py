@@ -16,7 +16,7 @@ from cpath_race.audits.groups import Attribute, read_levels
 from cpath_race.audits.harm import harm, overall
 from cpath_race.audits.plan import Plan
 from cpath_race.audits.verdicts import conclude
-from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.tables import usual_columns
 from cpath_race.progress import progress
 from cpath_race.stats.intervals import Effort
 from cpath_race.stats.permutation import enough_shuffles
@@ -114,5 +114,5 @@ def _feature_steps(cases: Cases, plan: Plan, features: Features, effort: Effort)
 
 
 def site_column(cases: Cases, plan: Plan) -> pd.Series | None:
-    name = plan.site_column or next((column for column in cases.table if plain(column) == "site"), None)
+    name = plan.site_column or next(iter(usual_columns(cases.table, "site")), None)
     return None if name is None else read_levels(cases.table, name, plan)

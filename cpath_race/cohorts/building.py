@@ -12,7 +12,7 @@ from cpath_race.cohorts.files import SLIDES, distinct_ids
 from cpath_race.cohorts.inputs import Inputs, find_sources, input_items, is_table
 from cpath_race.cohorts.joining import NoMatchError, join_table
 from cpath_race.cohorts.patterns import pattern_columns
-from cpath_race.cohorts.tables import Table, find_column, plain, read_table
+from cpath_race.cohorts.tables import Table, find_column, plain, read_table, usual_columns
 from cpath_race.errors import InputError
 from cpath_race.progress import log
 
@@ -96,9 +96,7 @@ def _listed(items: list[Table], roles: Columns) -> tuple[pd.DataFrame, list[str]
 
 
 def _with_patient(table: pd.DataFrame) -> pd.DataFrame:
-    spelling = {plain(column): column for column in table.columns}
-    found = next((spelling[plain(name)] for name in PATIENT_NAMES if plain(name) in spelling), "patient")
-    return table.rename(columns={found: "patient"})
+    return table.rename(columns=dict.fromkeys(usual_columns(table, *PATIENT_NAMES)[:1], "patient"))
 
 
 def _absolute(path: Path) -> str:

@@ -10,7 +10,7 @@ from cpath_race.artifacts import StrPath
 from cpath_race.cohorts.files import Source, distinct_ids, extension, slide_id
 from cpath_race.cohorts.locating import locate
 from cpath_race.cohorts.splits import checked_split
-from cpath_race.cohorts.tables import Table, find_column, plain, read_table
+from cpath_race.cohorts.tables import Table, find_column, read_table, usual_columns
 from cpath_race.cohorts.values import categories, numbers
 from cpath_race.errors import InputError, listing
 
@@ -131,12 +131,8 @@ def check_ids(ids: pd.Series, references: pd.Series) -> None:
 
 
 def _roles(table: pd.DataFrame, columns: Columns) -> dict[str, str]:
-    spelling = {plain(column): column for column in reversed(table.columns)}
-
     def candidates(asked: str | None, names: tuple[str, ...]) -> list[str]:
-        if asked:
-            return [find_column(table, asked)]
-        return [spelling[plain(name)] for name in names if plain(name) in spelling]
+        return [find_column(table, asked)] if asked else usual_columns(table, *names)
 
     files = candidates(columns.slide, PATH_NAMES) or candidates(columns.id, ())
     if not files:
@@ -152,7 +148,7 @@ def _roles(table: pd.DataFrame, columns: Columns) -> dict[str, str]:
         "file": [file],
         "id": ids,
         "patient": candidates(columns.patient, PATIENT_NAMES),
-        "split": candidates(None, ("split",)),
-        "slide_mpp": candidates(None, MPP_NAMES),
+        "split": usual_columns(table, "split"),
+        "slide_mpp": usual_columns(table, *MPP_NAMES),
     }
     return {role: names[0] for role, names in found.items() if names}

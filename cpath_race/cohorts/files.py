@@ -20,7 +20,7 @@ SLIDES = (
 )
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".dicom", ".npy", ".npz", ".h5", ".hdf5")
 _ENDINGS = SLIDES + IMAGES
-_OUTLINES = (".zip", ".geojson.gz", ".geojson")  # the last that a slide has wins
+OUTLINES = (".zip", ".geojson.gz", ".geojson")  # the last that a slide has wins
 
 
 class Source(NamedTuple):
@@ -67,7 +67,7 @@ def outline_files(folder: Path) -> dict[str, Path]:
     """By slide id, in each form that QuPath exports. Its scripts keep the image's extension: ``a.svs.geojson``."""
     return {
         slide_id(path.name[: -len(ending)]): path
-        for ending in _OUTLINES
+        for ending in OUTLINES
         for path in sorted(folder.glob("[!.]*"))
         if path.name.lower().endswith(ending)
     }

@@ -35,6 +35,12 @@ def find_column(table: pd.DataFrame, name: str) -> str:
     return matches[0]
 
 
+def usual_columns(table: pd.DataFrame, *names: str) -> list[str]:
+    """The table's own spelling of those of these names that it has, in the names' order."""
+    spelling = {plain(column): column for column in reversed(table.columns)}
+    return [spelling[plain(name)] for name in names if plain(name) in spelling]
+
+
 def read_table(source: Table, expect: Collection[str] = (), *, stack: bool = False) -> pd.DataFrame:
     """Read CSV, TSV, a workbook or a DataFrame as stripped text, indexed by line number.
 

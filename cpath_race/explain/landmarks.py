@@ -1,6 +1,5 @@
 """Tiles that a person has named: rows of a table, or annotations exported from QuPath."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,17 +9,17 @@ import shapely
 from scipy.spatial import KDTree
 
 from cpath_race.cohorts import read_table
-from cpath_race.cohorts.files import slide_id
-from cpath_race.cohorts.tables import TABLES, plain
+from cpath_race.cohorts.files import OUTLINES, slide_id
+from cpath_race.cohorts.tables import TABLES, usual_columns
 from cpath_race.cohorts.values import categories, numbers
 from cpath_race.errors import InputError, listing
 from cpath_race.features import Bag, FeatureStore
+from cpath_race.slides.geojson import MALFORMED, drawn, read_shapes
 
 MIN_AREA = 0.2
 """A tile belongs to an outline that covers this much of it."""
-MAX_BYTES = 256 << 20
 
-_GEOJSON = (".geojson", ".json")
+_GEOJSON = (*OUTLINES, ".json")
 _LABEL_NAMES = ("phenotype", "label", "class", "classification")
 _COLUMNS = ["slide", "phenotype", "shape", "cropped", "place"]
 
@@ -31,7 +30,7 @@ def read_marks(paths: Sequence[Path]) -> pd.DataFrame:
     for path in paths:
         files = sorted(file for file in path.glob("[!.~]*") if file.name.lower().endswith(TABLES + _GEOJSON))
         for file in files if path.is_dir() else [path]:
-            marks += _outlines(file) if file.suffix.lower() in _GEOJSON else _points(file)
+            marks += _outlines(file) if file.name.lower().endswith(_GEOJSON) else _points(file)
     table = pd.DataFrame(marks, columns=_COLUMNS, dtype=object)
     table["phenotype"] = categories(table["phenotype"])
     return table[table["phenotype"] != ""]
@@ -101,11 +100,8 @@ def _claims(marks: pd.DataFrame, bag: Bag) -> Iterator[tuple[float, int, str, st
 
 def _points(path: Path) -> list[tuple]:
     table = read_table(path, expect=["slide", "x", "y", *_LABEL_NAMES])
-    named = {plain(column): column for column in table.columns}
-    roles = (("slide", "slideid"), ("x",), ("y",), _LABEL_NAMES)
-    slide, *axes, label = found = [
-        next((named[name] for name in names if name in named), None) for names in roles
-    ]
+    roles = (("slide", "slide_id"), ("x",), ("y",), _LABEL_NAMES)
+    slide, *axes, label = found = [next(iter(usual_columns(table, *names)), None) for names in roles]
     if None in found:
         raise InputError(
             f"{path.name} needs the columns slide, x, y and phenotype; it has {listing(table.columns)}."
@@ -122,29 +118,23 @@ def _points(path: Path) -> list[tuple]:
 
 
 def _outlines(path: Path) -> list[tuple]:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(
-            f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Export annotations only, without cells."
-        )
+    slide = slide_id(path.name[: -len(next(filter(path.name.lower().endswith, _GEOJSON)))])
     try:
-        content = json.loads(path.read_bytes())
-        features = content if isinstance(content, list) else content.get("features", [content])
-        marks = []
-        for number, feature in enumerate(features, 1):
-            kind = (feature.get("properties") or {}).get("classification") or ""
-            name = kind if isinstance(kind, str) else kind.get("name") or ": ".join(kind.get("names", []))
-            if name:
-                shape = shapely.make_valid(shapely.geometry.shape(feature["geometry"]))
-                marks.append((slide_id(path.stem), str(name), shape, True, f"{path.name} object {number}"))
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        RecursionError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise InputError(f"{path} is not GeoJSON as QuPath exports it ({error}). Export it again.") from None
+        marks = [
+            (
+                slide,
+                ": ".join(shape.classes),
+                shapely.make_valid(shapely.geometry.shape(shape.geometry)),
+                True,
+                f"{path.name} object {number}",
+            )
+            for number, shape in enumerate(drawn(read_shapes(path)), 1)
+            if shape.classes
+        ]
+    except (*MALFORMED, shapely.errors.ShapelyError) as error:
+        raise InputError(
+            f"{path} is not GeoJSON as QuPath exports it ({error}). Export the annotations again, without cells."
+        ) from None
     if not marks:
         raise InputError(
             f"No object in {path} has a class. Give each annotation a class in QuPath, and export again."

@@ -31,6 +31,12 @@ class Card(BaseModel):
     seeds: tuple[int, ...]
     training: dict[str, Any] = {}
 
+    def check_features(self, recipe: Recipe) -> None:
+        if differences := self.recipe.differences(recipe):
+            raise InputError(
+                f"The model was trained on other features: its {differences}. Extract with those."
+            )
+
 
 class Classifier(nn.Module):
     def __init__(self, card: Card, members: Sequence[ABMIL]) -> None:

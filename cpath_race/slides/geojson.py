@@ -28,6 +28,11 @@ def read_shapes(path: Path) -> list[Shape]:
     return list(_shapes(json.loads(_unpacked(path)), Shape({})))
 
 
+def drawn(shapes: list[Shape]) -> list[Shape]:
+    """Without detections, unless there is nothing else. QuPath's default export has cells and tiles too."""
+    return [shape for shape in shapes if not shape.detected] or shapes
+
+
 def _unpacked(path: Path) -> bytes:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:

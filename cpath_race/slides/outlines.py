@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from cpath_race.errors import SlideError
-from cpath_race.slides.geojson import MALFORMED, Shape, read_shapes
+from cpath_race.slides.geojson import MALFORMED, Shape, drawn, read_shapes
 from cpath_race.slides.slide import Size, Slide
 
 Polygon = list[np.ndarray]
@@ -18,9 +18,7 @@ def read_outlines(path: Path) -> list[tuple[Polygon, bool]]:
     """Each polygon, and whether it is of QuPath's class ``Ignore*``."""
     remedy = "In QuPath, export the annotations as GeoJSON."
     try:
-        shapes = read_shapes(path)
-        # QuPath's default export has every object, and so any attention tiles that were dropped on the slide.
-        shapes = [shape for shape in shapes if not shape.detected] or shapes
+        shapes = drawn(read_shapes(path))
         polygons = [(polygon, "Ignore*" in shape.classes) for shape in shapes for polygon in _polygons(shape)]
     except MALFORMED as error:
         raise SlideError(f"Its outlines, {path.name}, are not valid GeoJSON ({error}). {remedy}") from None

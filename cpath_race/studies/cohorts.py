@@ -7,6 +7,7 @@ import pandas as pd
 
 from cpath_race.artifacts import key
 from cpath_race.cohorts import Cohort, Columns, Source, read_cohort
+from cpath_race.cohorts.files import outline_files
 from cpath_race.cohorts.splits import split_patients
 from cpath_race.errors import InputError, suggestion
 from cpath_race.studies.curation import Removal, apply_rule, same_size
@@ -31,9 +32,7 @@ class Curated:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
-        outlines = (
-            {file.stem: file for file in self.entry.outlines.glob("*.geojson")} if self.entry.outlines else {}
-        )
+        outlines = outline_files(self.entry.outlines) if self.entry.outlines else {}
         return {
             source.id: source._replace(
                 mpp=source.mpp or self.entry.slide_mpp, outlines=outlines.get(source.id)

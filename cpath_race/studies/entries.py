@@ -5,8 +5,8 @@ from typing import Any, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from cpath_race.studies.curation import Rule
-from cpath_race.studies.finetuning import Finetune
 from cpath_race.studies.schema import CohortName, EncoderNames, File, Place, Several, Share, Strict
+from cpath_race.training.pixel_fitting import Tuning
 from cpath_race.training.settings import Settings
 
 VERSION = 1
@@ -77,7 +77,7 @@ class ModelEntry(Strict):
     cohorts: Several[CohortName] = Field(("",), min_length=1)
     encoders: EncoderNames = ()
     training: Settings = Settings()
-    finetune: Finetune | None = None
+    finetune: Tuning | None = None
     folds: int | None = Field(None, ge=2)
     keep_together: str | None = None
 

@@ -13,9 +13,6 @@ from cpath_race.training.settings import Settings
 if TYPE_CHECKING:
     from cpath_race.training.task import Task
 
-Finetune = Tuning
-"""The ``finetune`` block of a model."""
-
 
 def finetune(
     task: "Task",
@@ -23,7 +20,7 @@ def finetune(
     encoder: str,
     weights: Path | None,
     settings: Settings,
-    options: Finetune,
+    tuning: Tuning,
     folder: Path,
     device: str | None,
 ) -> None:
@@ -33,7 +30,7 @@ def finetune(
         encoder, weights, None, recipe.tile_size, device, None, recipe.modality, recipe.options
     )
     classifier, failed = tune(
-        task.table, task.label, sources, target, settings, options, folder / "encoder", val_chooses=True
+        task.table, task.label, sources, target, settings, tuning, folder / "encoder", val_chooses=True
     )
     for id, reason in failed.items():
         raise SlideError(f"Fine-tuning needs the pixels of {id}, not only its features. {reason}")

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import numpy as np
@@ -47,6 +48,15 @@ def test_a_tile_belongs_to_an_outline_that_covers_a_fifth_of_it(store, tmp_path)
     }
 
 
+def test_a_compressed_export_with_its_cells_gives_the_annotations(store, tmp_path):
+    cell = annotation(shapely.Point(250, 250), "Positive")
+    cell["properties"]["objectType"] = "cell"
+    content = json.dumps([annotation(shapely.box(0, 0, 100, 100), "fat"), cell])
+    (tmp_path / "S1.svs.geojson.gz").write_bytes(gzip.compress(content.encode()))
+    tiles, _ = locate(read_marks([tmp_path]), store)
+    assert tiles.to_numpy().tolist() == [["S1", 0, "fat"]]
+
+
 def test_a_table_counts_from_level_0_and_skips_rows_without_a_name(store, tmp_path):
     (tmp_path / "a.csv").write_text("My tiles\nSlide;X;Y;Label\nS1.svs;1100;2000;fat\nS1;1,5;2;fat\nS1;;;\n")
     tiles, missed = locate(read_marks([tmp_path / "a.csv"]), store)
@@ -57,7 +67,7 @@ def test_a_table_counts_from_level_0_and_skips_rows_without_a_name(store, tmp_pa
     ("name", "content", "expected"),
     [
         ("S1.geojson", "{", "is not GeoJSON"),
-        ("S1.geojson", '{"features": []}', "has a class"),
+        ("S1.geojson", '{"type": "FeatureCollection", "features": []}', "has a class"),
         ("a.csv", "slide,x,y,phenotype\nS1,,4,fat", "line 2: give x and y"),
         ("a.csv", "slide,x,y,phenotype\nS1,left,4,fat", "'left' is not a number"),
     ],

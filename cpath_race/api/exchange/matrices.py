@@ -14,8 +14,9 @@ from cpath_race.api.exchange.arrays import MAX_VALUES, as_features, check_shape,
 from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
 from cpath_race.cohorts.files import slide_id
 from cpath_race.cohorts.rows import cell_text, text_rows
-from cpath_race.cohorts.tables import WORKBOOKS, plain, read_table
+from cpath_race.cohorts.tables import WORKBOOKS, plain, read_table, usual_columns
 from cpath_race.errors import InputError, SlideError, listing
+from cpath_race.slides.images.containers import npy_header
 
 
 def read_matrix(path: Path, ids_file: Path | None) -> tuple[set[str], int, Iterator[tuple[str, np.ndarray]]]:
@@ -55,11 +56,7 @@ def _arrays(path: Path) -> dict[str, np.ndarray]:
             raise SlideError(f"It holds {listing(archive.files)}; call the arrays 'features' and 'ids'.")
         for name in {"features", "ids"} & set(archive.files):
             with archive.zip.open(f"{name}.npy") as member:
-                old = np.lib.format.read_magic(member) == (1, 0)
-                read_header = (
-                    np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                )
-                shape, _, dtype = read_header(member)
+                shape, dtype = npy_header(member)
             check_shape(shape if name == "features" else (*shape, 1))
             if prod(shape) * dtype.itemsize > 4 * MAX_VALUES:
                 raise SlideError(
@@ -80,7 +77,6 @@ def _read_ids(path: Path) -> np.ndarray:
             if rows and all(len(cells) == 1 for cells in rows) and plain(rows[0][0]) not in map(plain, names):
                 return np.array(rows)
     table = read_table(path, names)
-    spelling = {plain(column): column for column in table.columns}
-    if column := next((spelling[plain(name)] for name in names if plain(name) in spelling), None):
-        return table[column].to_numpy()
+    if found := usual_columns(table, *names):
+        return table[found[0]].to_numpy()
     raise InputError(f"{path} has no column of ids; it has {listing(table.columns)}. Call one 'slide'.")

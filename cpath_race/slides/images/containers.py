@@ -31,7 +31,7 @@ def open_array(path: Path, dataset: str | None) -> Iterator[Stored]:
     try:
         if format == "NumPy":
             with path.open("rb") as file:
-                shape = _npy_shape(file)
+                shape, _ = npy_header(file)
             yield Stored(shape, lambda: np.load(path))
         elif format == "TIFF":
             import tifffile
@@ -40,7 +40,7 @@ def open_array(path: Path, dataset: str | None) -> Iterator[Stored]:
                 yield Stored(tiff.series[0].shape, tiff.series[0].asarray)
         elif format == "npz":
             with np.load(path) as archive:
-                shapes = {name: _npy_shape(archive.zip.open(f"{name}.npy")) for name in archive.files}
+                shapes = {name: npy_header(archive.zip.open(f"{name}.npy"))[0] for name in archive.files}
                 yield _chosen(archive, shapes, dataset)
         else:
             import h5py
@@ -56,9 +56,13 @@ def open_array(path: Path, dataset: str | None) -> Iterator[Stored]:
         ) from None
 
 
-def _npy_shape(file: Any) -> tuple[int, ...]:
+def npy_header(file: Any) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and type that a .npy stream claims."""
     old = np.lib.format.read_magic(file) == (1, 0)
-    return (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(file)[0]
+    shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(
+        file
+    )
+    return shape, dtype
 
 
 def _chosen(file: Any, shapes: Mapping[str, tuple[int, ...]], dataset: str | None) -> Stored:
