@@ -47,7 +47,7 @@ def import_features(
 
 
 def export_features(
-    store: Annotated[Path, Argument(metavar="DIR", help="The feature store.")],
+    store: options.StoreFolder,
     out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
     layout: Annotated[
         str, Option(metavar="trident|clam|stamp", help="The tool that will read them.")

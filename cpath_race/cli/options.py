@@ -7,12 +7,16 @@ from typer import Argument, Option
 
 Inputs = Annotated[list[Path], Argument(metavar="INPUT...", help="Slide files, folders or cohort tables.")]
 CohortFile = Annotated[Path, Argument(metavar="COHORT", help="A table with a row for each slide.")]
-ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` or `finetune` wrote.")]
+StoreFolder = Annotated[Path, Argument(metavar="DIR", help="The feature store.")]
 Store = Annotated[Path, Option(metavar="DIR", help="The feature store.")]
 OptionalStore = Annotated[
     Path | None, Option(metavar="DIR", help="Use this store's features where it has them.")
 ]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. By default a GPU if there is one.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A dask scheduler to join, or a Slurm file (.yaml).")
+]
 Weights = Annotated[Path | None, Option(metavar="PATH", help="The encoder's checkpoint, if it has moved.")]
 SlideMpp = Annotated[
     float | None, Option(metavar="UM", help="The scanner's µm/px, in place of the file's own.")
@@ -22,4 +26,37 @@ IdColumn = Annotated[str | None, Option(metavar="COL", help="The table's column 
 PatientColumn = Annotated[str | None, Option(metavar="COL", help="The table's column of patients.")]
 SlideRoot = Annotated[
     Path | None, Option(metavar="DIR", help="Where the table's paths start. By default its own folder.")
+]
+
+TileSize = Annotated[int | None, Option(metavar="PX", help="By default the encoder's.")]
+Graham = Annotated[bool, Option("--graham", help="For fundus: apply Graham's normalisation.")]
+Dataset = Annotated[
+    str | None, Option(metavar="NAME", help="For array: the HDF5 or .npz dataset; NAME[0] is a frame of it.")
+]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    Option(
+        metavar="LOW HIGH",
+        help="For array: the values shown as black and white. By default each image's own.",
+    ),
+]
+
+Label = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+Bag = Annotated[
+    str | None, Option(metavar="COL", help="Images that share this column, such as patient, form one bag.")
+]
+Uncertain = Annotated[
+    str, Option(help="For labels of 1, 0 and -1, what the -1 counts as: drop, positive, negative or class.")
+]
+Blank = Annotated[
+    str | None, Option(metavar="VALUE", help="The label of an empty cell. By default its slide is left out.")
+]
+Mitigation = Annotated[
+    str | None, Option(metavar="METHOD", help="reweight, group-dro, adversary, leace or last-layer.")
+]
+Attribute = Annotated[
+    str | None, Option(metavar="COL", help="What the mitigation works against, such as sex.")
+]
+MitigationStrength = Annotated[
+    float | None, Option(metavar="X", help="Scales the method's own knob. By default 1.")
 ]

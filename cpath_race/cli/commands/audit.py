@@ -11,19 +11,17 @@ _DETECTED = 3
 
 def audit(
     table: Annotated[Path, Argument(metavar="TABLE", help="Any model's predictions, a row for each image.")],
-    attribute: Annotated[
-        list[str], Option(metavar="COL", help="The groups, such as sex. Repeat for several.")
-    ],
+    attribute: Annotated[list[str], Option(metavar="COL", help="The groups, such as sex. May be repeated.")],
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the report and results.")],
     label: Annotated[
-        list[str] | None, Option(metavar="COL", help="The true diagnosis. Repeat for several.")
+        list[str] | None, Option(metavar="COL", help="The true diagnosis. May be repeated.")
     ] = None,
     score: Annotated[
         list[str] | None,
         Option(metavar="COL", help="The model's score for each label. By default p_<class>."),
     ] = None,
     confounder: Annotated[
-        list[str] | None, Option(metavar="COL", help="Compare only patients alike in this. Repeatable.")
+        list[str] | None, Option(metavar="COL", help="Compare only patients alike in this. May be repeated.")
     ] = None,
     positive: Annotated[
         list[str] | None, Option(metavar="VALUE", help="The label's value that the score is for.")

@@ -15,24 +15,15 @@ def extract(
     mpp: Annotated[
         float | None, Option(metavar="UM", help="The tiles' µm/px. By default the encoder's.")
     ] = None,
-    tile_size: Annotated[int | None, Option(metavar="PX", help="By default the encoder's.")] = None,
+    tile_size: options.TileSize = None,
     slide_mpp: options.SlideMpp = None,
     outlines: Annotated[
         Path | None,
         Option(metavar="DIR", help="Use each slide's ID.geojson here in place of its tissue mask."),
     ] = None,
-    graham: Annotated[bool, Option("--graham", help="For fundus: apply Graham's normalisation.")] = False,
-    dataset: Annotated[
-        str | None,
-        Option(metavar="NAME", help="For array: the HDF5 or .npz dataset; NAME[0] is a frame of it."),
-    ] = None,
-    value_range: Annotated[
-        tuple[float, float] | None,
-        Option(
-            metavar="LOW HIGH",
-            help="For array: the values shown as black and white. By default each image's own.",
-        ),
-    ] = None,
+    graham: options.Graham = False,
+    dataset: options.Dataset = None,
+    value_range: options.ValueRange = None,
     weights: Annotated[
         list[str] | None,
         Option(metavar="[NAME=]PATH", help="A local checkpoint, or the folder of `encoders fetch`."),
@@ -44,9 +35,7 @@ def extract(
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Do one of N shares of the slides, counting from 0.")
     ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A dask scheduler to join, or a Slurm file (.yaml).")
-    ] = None,
+    scheduler: options.Scheduler = None,
     slide_column: options.SlideColumn = None,
     id_column: options.IdColumn = None,
     patient_column: options.PatientColumn = None,

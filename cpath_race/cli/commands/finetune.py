@@ -4,7 +4,6 @@ from typing import Annotated
 from typer import Option
 
 from cpath_race.cli import options
-from cpath_race.cli import training as shared
 from cpath_race.cli.output import exit_if_failed
 
 
@@ -13,20 +12,16 @@ def finetune(
     encoder: Annotated[
         str, Option(metavar="NAME", help="A built-in name, timm:NAME or a fine-tuned folder.")
     ],
-    label: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    label: options.Label,
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the encoder, its model and its report.")],
     modality: Annotated[
-        str, Option(help="photo, radiograph, fundus or array.", show_default=False)
-    ] = "slide",
-    tile_size: Annotated[int | None, Option(metavar="PX", help="By default the encoder's.")] = None,
-    graham: Annotated[bool, Option("--graham", help="For fundus: apply Graham's normalisation.")] = False,
-    dataset: Annotated[
-        str | None, Option(metavar="NAME", help="For array: the HDF5 or .npz dataset.")
+        str | None,
+        Option(help="photo, radiograph, fundus or array. Needed, unless the encoder is a fine-tuned one."),
     ] = None,
-    value_range: Annotated[
-        tuple[float, float] | None,
-        Option(metavar="LOW HIGH", help="For array: the values of black and white."),
-    ] = None,
+    tile_size: options.TileSize = None,
+    graham: options.Graham = False,
+    dataset: options.Dataset = None,
+    value_range: options.ValueRange = None,
     weights: Annotated[Path | None, Option(metavar="PATH", help="A local checkpoint to start from.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="By default 20.")] = None,
     batch_size: Annotated[int | None, Option(metavar="N", help="By default 16.")] = None,
@@ -52,12 +47,12 @@ def finetune(
     brightness: Annotated[float | None, Option(help="The largest change in gain. By default 0.2.")] = None,
     precision: Annotated[str | None, Option(help="fp32, fp16 or bf16. By default mixed on a GPU.")] = None,
     seed: Annotated[int, Option(metavar="N")] = 0,
-    bag: shared.Bag = None,
-    uncertain: shared.Uncertain = "drop",
-    blank: shared.Blank = None,
-    mitigation: shared.Mitigation = None,
-    attribute: shared.Attribute = None,
-    mitigation_strength: shared.MitigationStrength = None,
+    bag: options.Bag = None,
+    uncertain: options.Uncertain = "drop",
+    blank: options.Blank = None,
+    mitigation: options.Mitigation = None,
+    attribute: options.Attribute = None,
+    mitigation_strength: options.MitigationStrength = None,
     device: options.Device = None,
     slide_column: options.SlideColumn = None,
     id_column: options.IdColumn = None,

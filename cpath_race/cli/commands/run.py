@@ -14,9 +14,7 @@ def run(
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the results, and for the finished steps.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Check the study and list the work.")] = False,
     device: options.Device = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A dask scheduler to join, or a Slurm file (.yaml).")
-    ] = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Run a study. Running again does only what has changed."""
     from cpath_race.studies.loading import load_study

@@ -11,12 +11,11 @@ from cpath_race.errors import InputError, SlideError, counted, suggestion
 
 app = typer.Typer(help="Inspect, check and edit a feature store.", no_args_is_help=True)
 
-StoreFolder = Annotated[Path, Argument(metavar="DIR", help="The feature store.")]
 _MOST_ROWS = 30
 
 
 @app.command()
-def info(store: StoreFolder) -> None:
+def info(store: options.StoreFolder) -> None:
     """Show what a store holds, which slides fail, and any damage that a quick look finds."""
     from cpath_race.features import open_stores, upkeep
     from cpath_race.features.marks import Removals
@@ -55,7 +54,7 @@ def info(store: StoreFolder) -> None:
 
 
 @app.command()
-def verify(store: StoreFolder) -> None:
+def verify(store: options.StoreFolder) -> None:
     """Read every byte, and list what is missing or altered. Extracting again then repairs it."""
     from cpath_race.operations import verification
 
@@ -66,7 +65,7 @@ def verify(store: StoreFolder) -> None:
 
 @app.command()
 def remove(
-    store: StoreFolder,
+    store: options.StoreFolder,
     slides: Annotated[list[str] | None, Argument(metavar="[SLIDE]...", help="Slide ids.")] = None,
     patient: Annotated[
         list[str] | None, Option(metavar="ID", help="All of this patient's slides. May be repeated.")

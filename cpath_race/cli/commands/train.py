@@ -4,13 +4,12 @@ from typing import Annotated
 from typer import Option
 
 from cpath_race.cli import options
-from cpath_race.cli import training as shared
 
 
 def train(
     cohort: options.CohortFile,
     store: options.Store,
-    label: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    label: options.Label,
     out: Annotated[Path, Option(metavar="MODEL", help="A folder for the model, results and report.")],
     encoder: Annotated[
         str | None, Option(metavar="NAME", help="Needed where the store holds several.")
@@ -30,12 +29,12 @@ def train(
     keep_split: Annotated[
         Path | None, Option(metavar="MODEL", help="Keep an earlier model's patients on their sides.")
     ] = None,
-    bag: shared.Bag = None,
-    uncertain: shared.Uncertain = "drop",
-    blank: shared.Blank = None,
-    mitigation: shared.Mitigation = None,
-    attribute: shared.Attribute = None,
-    mitigation_strength: shared.MitigationStrength = None,
+    bag: options.Bag = None,
+    uncertain: options.Uncertain = "drop",
+    blank: options.Blank = None,
+    mitigation: options.Mitigation = None,
+    attribute: options.Attribute = None,
+    mitigation_strength: options.MitigationStrength = None,
     device: options.Device = None,
     slide_column: options.SlideColumn = None,
     id_column: options.IdColumn = None,
