@@ -3,15 +3,17 @@
 import io
 from collections.abc import Sequence
 from functools import cache
+from unicodedata import east_asian_width
 
 import numpy as np
-from matplotlib import colormaps, get_data_path
+from matplotlib import colormaps, font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from cpath_race.features import Backdrop
 
 _SIDE, _MARGIN, _OPACITY = 760, 20, 0.72
 INK = "#1f2933"
+FONT, CJK_FONT = "DejaVu Sans", "Noto Sans CJK JP"  # the second also has Chinese and Korean
 
 
 class Canvas:
@@ -86,7 +88,7 @@ def class_sheet(
     cell = (total - _MARGIN) // max(len(top), 8)
     sheet = Image.new("RGB", (total, height + 160 + (cell + 20 if top_tiles else 0)), "white")
     draw = ImageDraw.Draw(sheet)
-    draw.text((_MARGIN, 14), title, INK, font(26))
+    draw.text((_MARGIN, 14), title, INK, font(26, title))
     for number, (picture, caption, scale) in enumerate(panels):
         left = _MARGIN + number * (width + _MARGIN)
         draw.text((left, 60), caption, INK, font(18))
@@ -123,6 +125,12 @@ def _scale_bar(draw: ImageDraw.ImageDraw, left: int, top: int, pixels_a_micron: 
     )
 
 
+def font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
+    """``text`` is what a user named, which may need more than the font that comes with matplotlib."""
+    return _font(size, wide=any(east_asian_width(letter) in "WF" for letter in text))
+
+
 @cache
-def font(size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(f"{get_data_path()}/fonts/ttf/DejaVuSans.ttf", size)
+def _font(size: int, wide: bool) -> ImageFont.FreeTypeFont:
+    families = [CJK_FONT] * wide + [FONT]
+    return ImageFont.truetype(font_manager.findfont(font_manager.FontProperties(families)), size)

@@ -1,6 +1,7 @@
 """One look for every figure."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 
+from cpath_race.explain.heatmaps import CJK_FONT, FONT
 from cpath_race.reports.page import Picture
 
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
@@ -25,8 +28,12 @@ def figure(width: float, height: float) -> Iterator[Figure]:
         "legend.frameon": False,
         "text.parse_math": False,  # a dollar sign in a class name is a dollar sign
         "pdf.fonttype": 42,
+        "font.family": [FONT, *({CJK_FONT} & set(get_font_names()))],
     }
-    with matplotlib.rc_context(style):
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing from"
+        )  # one for every letter; the tables have them all
         yield Figure((width, height), layout="constrained")
 
 

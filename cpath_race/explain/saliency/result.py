@@ -80,7 +80,8 @@ class Saliency:
         sheet = Image.new("RGB", extent, "white")
         draw = ImageDraw.Draw(sheet)
         draw.text((_MARGIN, 10), METHODS[self.method].title, INK, font(22))
-        draw.text((_MARGIN, 42), f"{self._call}: {self.slide}", INK, font(16))
+        subject = f"{self._call}: {self.slide}"
+        draw.text((_MARGIN, 42), subject, INK, font(16, subject))
         ramp = Image.fromarray(colour(np.tile(np.linspace(0, 1, _CELL), (8, 1)), self._colours))
         for number, (x, y, _, _) in enumerate(self.boxes.tolist()):
             left, top = _MARGIN + number % _PAIRS_A_ROW * across, 72 + number // _PAIRS_A_ROW * down
