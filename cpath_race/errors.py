@@ -36,7 +36,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the near miss, or else the choices."""
     by_lower = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word.lower(), by_lower, n=1):
+    if close := get_close_matches(str(word).lower(), by_lower, n=1):
         return f"Did you mean {by_lower[close[0]]!r}?"
     return f"Choose from: {listing(by_lower.values(), most=30)}."
 
@@ -44,3 +44,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """``1 slide``, ``1,200 slides``."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def check_range(flag: str, value: float | None, limits: tuple[float, float]) -> None:
+    if value is not None and not limits[0] <= value <= limits[1]:
+        raise InputError(f"{flag} is {value:g}. Give a value from {limits[0]:g} to {limits[1]:g}.")

@@ -1,14 +1,54 @@
 """Checks that the public functions share."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+import inspect
+import reprlib
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from numbers import Integral, Real
+from os import PathLike
+from types import UnionType
+from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
 from cpath_race.cohorts import Source
-from cpath_race.errors import InputError, suggestion
+from cpath_race.errors import InputError, check_range, suggestion
+from cpath_race.slides.slide import PLAUSIBLE_MPP
 
 M = TypeVar("M", bound=BaseModel)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_KINDS: dict[Any, str] = {PathLike: "a path", float: "a number", int: "a whole number"}
+_PLAIN = ("builtins", "os", "collections.abc")
+_WIDER: dict[Any, type] = {
+    float: Real,
+    int: Integral,
+    Sequence: Iterable,
+}  # NumPy's numbers and arrays will do
+
+
+def checked(function: Callable[P, T]) -> Callable[P, T]:
+    """Refuse by name what is given for a path or a number and is none. It would fail far from its cause."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> T:
+        for name, value in signature.bind_partial(*arguments, **keywords).arguments.items():
+            kinds = [
+                get_origin(kind) or kind for kind in _alternatives(signature.parameters[name].annotation)
+            ]
+            wanted = [_KINDS[kind] for kind in kinds if kind in _KINDS]
+            if wanted and not isinstance(value, tuple(_WIDER.get(kind, kind) for kind in kinds)):
+                others = "".join(f" or a {kind.__name__}" for kind in kinds if kind.__module__ not in _PLAIN)
+                raise InputError(f"{name} is {reprlib.repr(value)}. Give {wanted[0]}{others}.")
+        return function(*arguments, **keywords)
+
+    return call
+
+
+def _alternatives(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
 def several(value: Any) -> list[Any]:
@@ -34,9 +74,6 @@ def validated(model: type[M], **values: Any) -> M:
 
 def with_scale(sources: Sequence[Source], slide_mpp: float | None) -> list[Source]:
     """``slide_mpp`` corrects every slide that its table does not."""
-    from cpath_race.inference.targets import check_range
-    from cpath_race.slides.slide import PLAUSIBLE_MPP
-
     check_range("--slide-mpp", slide_mpp, PLAUSIBLE_MPP)
     scale = None if slide_mpp is None else float(slide_mpp)
     return [source._replace(mpp=scale) if source.mpp is None else source for source in sources]

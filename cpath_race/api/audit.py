@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from cpath_race.api.arguments import several, validated
+from cpath_race.api.arguments import checked, several, validated
 from cpath_race.artifacts import StrPath, output_folder
 from cpath_race.audits.cases import Cases, read_cases
 from cpath_race.audits.plan import NEED_FEATURES, QUESTIONS, Plan
@@ -16,13 +16,11 @@ from cpath_race.cohorts import Columns, Table, read_cohort, read_table
 from cpath_race.cohorts.cohort import PATIENT_NAMES
 from cpath_race.cohorts.tables import usual_columns
 from cpath_race.errors import InputError
+from cpath_race.features import FeatureStore, StoreLike, open_store, open_stores
 from cpath_race.progress import log
 from cpath_race.reports.verdicts import audit_findings, audit_notes
 from cpath_race.stats.comparison import DETECTED
 from cpath_race.stats.results import results_table
-
-if TYPE_CHECKING:
-    from cpath_race.features import StoreLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +46,7 @@ class Audit:
         """Whether any primary test detected something, however small. False does not mean fair."""
         return bool((self.results["verdict"] == DETECTED).any())
 
+    @checked
     def save(self, out: StrPath) -> None:
         """Write ``report.html`` and ``results.csv``."""
         from cpath_race.reports.audit import audit_report
@@ -59,6 +58,7 @@ class Audit:
         return "\n".join(self.findings)
 
 
+@checked
 def audit(
     table: Table,
     attribute: str | Sequence[str],
@@ -72,7 +72,7 @@ def audit(
     reference: object = None,
     bins: Mapping[str, Sequence[float]] | None = None,
     questions: str | Sequence[str] | None = None,
-    store: "StoreLike | None" = None,
+    store: StoreLike | None = None,
     encoder: str | Sequence[str] | None = None,
     model: StrPath | None = None,
     patient_column: str | None = None,
@@ -124,13 +124,12 @@ def _with_split(rows: pd.DataFrame, model: Path, columns: Columns) -> pd.DataFra
 
 def _features(
     cases: Cases,
-    store: "StoreLike",
+    store: StoreLike,
     encoder: str | Sequence[str] | None,
     model: StrPath | None,
     columns: Columns,
 ) -> Features:
     from cpath_race.audits.vectors import gather_features
-    from cpath_race.features import FeatureStore, open_store, open_stores
     from cpath_race.models.classifier import load_classifier
 
     if encoder:

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from cpath_race.api.arguments import several, with_scale
+from cpath_race.api.arguments import checked, several, with_scale
 from cpath_race.artifacts import StrPath, key
 from cpath_race.cohorts import Columns, Inputs, Source, gather
 from cpath_race.cohorts.files import outline_files
@@ -18,6 +18,7 @@ from cpath_race.models.loading import EncoderLike, encoder_name
 from cpath_race.progress import log
 
 
+@checked
 def extract(
     inputs: Inputs,
     store: StoreLike,

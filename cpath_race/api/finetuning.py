@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from cpath_race.api.arguments import validated
+from cpath_race.api.arguments import checked, validated
 from cpath_race.api.model import Model
 from cpath_race.api.results import check_not_overwritten, check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
@@ -15,7 +15,8 @@ from cpath_race.cohorts import Columns, Table, read_cohort
 from cpath_race.errors import InputError, counted
 from cpath_race.inference.targets import make_target, options_for
 from cpath_race.models.classifier import Card
-from cpath_race.models.loading import EncoderLike
+from cpath_race.models.loading import EncoderLike, find_tuned
+from cpath_race.models.tuned import read_card
 from cpath_race.progress import log
 from cpath_race.training.finetuning import tune
 from cpath_race.training.labels import labelled_split, leave_out
@@ -29,13 +30,14 @@ class _Choices(Settings, Tuning):
     """Both kinds of setting as one, so that a misspelt name is compared with them all."""
 
 
+@checked
 def finetune(
     cohort: Table,
     encoder: EncoderLike,
     label: str,
     out: StrPath,
     *,
-    modality: str = "slide",
+    modality: str | None = None,
     tile_size: int | None = None,
     graham: bool = False,
     dataset: str | None = None,
@@ -63,6 +65,7 @@ def finetune(
     choices = validated(_Choices, seeds=[seed], **settings)
     chosen = Settings(**choices.model_dump(include=set(Settings.model_fields)))
     tuning = Tuning(**choices.model_dump(include=set(Tuning.model_fields)))
+    modality = _modality(modality, encoder, weights)
     check_not_overwritten(cohort, out)
     whole = read_cohort(cohort, Columns(slide_column, id_column, patient_column, slide_root))
     sources = {source.id: source for source in whole.sources()}
@@ -99,6 +102,18 @@ def finetune(
     assert model.predictions is not None
     model.predictions.attrs["failed"] = failed
     return model
+
+
+def _modality(given: str | None, encoder: EncoderLike, weights: StrPath | None) -> str:
+    """An encoder that is tuned again brings its own."""
+    if given is None and (folder := find_tuned(encoder, weights)):
+        return read_card(folder).modality
+    if given is None or given == "slide":
+        raise InputError(
+            "Fine-tuning is for images of one tile: give --modality photo, radiograph, fundus or array. "
+            "For whole slides, train on a frozen encoder's features."
+        )
+    return given
 
 
 def _method(card: Card, base: str, table: pd.DataFrame) -> str:

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from cpath_race.api.arguments import validated, with_scale
+from cpath_race.api.arguments import checked, validated, with_scale
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Columns, Inputs, Source, gather, read_table
 from cpath_race.cohorts.tables import TABLES
-from cpath_race.errors import InputError, SlideError, listing
+from cpath_race.errors import InputError, SlideError, check_range, listing
 from cpath_race.explain.attention import Attention, attend
 from cpath_race.explain.saliency import Options, PixelNetwork, check_method, subjects
 from cpath_race.explain.saliency.result import Saliency
@@ -20,7 +20,7 @@ from cpath_race.features import Bag, FeatureStore, Recipe, StoreLike, open_store
 from cpath_race.inference.jobs import Target
 from cpath_race.inference.scoring import score_tiles
 from cpath_race.inference.supply import Supply
-from cpath_race.inference.targets import check_range, endings_for, target_for
+from cpath_race.inference.targets import endings_for, target_for
 from cpath_race.models.classifier import Classifier, load_classifier
 from cpath_race.models.devices import choose_device
 from cpath_race.models.loading import EncoderLike
@@ -51,6 +51,7 @@ class Model:
     def __repr__(self) -> str:
         return f"Model({self.label}: {listing(self.classes)}; {self.recipe})"
 
+    @checked
     def predict(
         self,
         inputs: Inputs | None = None,
@@ -97,6 +98,7 @@ class Model:
         table.attrs["failed"] = supply.failed
         return table
 
+    @checked
     def attention(
         self, slide: StrPath | Bag, store: StoreLike | None = None, *, slide_mpp: float | None = None
     ) -> Attention:
@@ -108,6 +110,7 @@ class Model:
             return attend(self._classifier, slide)
         return _only(slide, lambda failed: self._attend(slide, store, Columns(), slide_mpp, failed))
 
+    @checked
     def saliency(
         self,
         slide: StrPath,
@@ -205,8 +208,6 @@ class Model:
 
 def _only(slide: StrPath, results: Callable[[dict[str, str]], Iterator[T]]) -> T:
     """The result for one slide, from a function that notes why slides fail."""
-    if isinstance(slide, Bag):
-        raise InputError("A Bag holds features, and this needs pixels. Give the slide's file.")
     if Path(slide).is_dir() or str(slide).lower().endswith(TABLES):
         raise InputError(f"{slide} is a folder or a table. Give one slide at a time.")
     failed: dict[str, str] = {}
@@ -215,6 +216,7 @@ def _only(slide: StrPath, results: Callable[[dict[str, str]], Iterator[T]]) -> T
     raise SlideError(f"{slide}: {listing(failed.values())}")
 
 
+@checked
 def load_model(
     path: StrPath,
     *,

@@ -11,20 +11,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cpath_race.api.arguments import validated
+from cpath_race.api.arguments import checked, validated
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Source
 from cpath_race.cohorts.files import slide_id
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, check_range
 from cpath_race.explain.saliency import Options, PixelNetwork, check_method
 from cpath_race.explain.saliency.result import Saliency
 from cpath_race.explain.saliency.subjects import Subject, of_image, of_pixels
-from cpath_race.inference.targets import TILE_SIZES, check_range, options_for
+from cpath_race.inference.targets import TILE_SIZES, options_for
 from cpath_race.slides.images.modalities import Preparation
 
 TILE_SIZE = 224
 
 
+@checked
 def saliency(
     model: nn.Module,
     image: StrPath | Tensor | np.ndarray,

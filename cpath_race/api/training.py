@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from torch import nn
 
-from cpath_race.api.arguments import several, validated
+from cpath_race.api.arguments import checked, several, validated
 from cpath_race.api.model import Model
 from cpath_race.api.results import check_not_overwritten, check_split, publish
 from cpath_race.artifacts import StrPath, output_folder
@@ -25,6 +25,7 @@ from cpath_race.training.settings import Settings
 from cpath_race.training.task import Task, describe_left_out, make_task
 
 
+@checked
 def train(
     cohort: Table,
     store: StoreLike,

@@ -1,6 +1,7 @@
 """A store is a folder with one set of features for each encoder. Open it, or make it."""
 
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
@@ -24,6 +25,8 @@ def open_store(path: StoreLike, encoder: str | None = None) -> FeatureStore:
         if encoder in (None, path.recipe.encoder):
             return path
         path = path.path
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"A store is named by its folder, not by a {type(path).__name__}.")
     folders = set_folders(Path(path))
     named = [folder for folder in folders if encoder and folder.name == file_name(encoder)]
     sets = {_recipe(folder).encoder: folder for folder in named or folders}

@@ -9,7 +9,7 @@ import torch
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Source
 from cpath_race.cohorts.files import SLIDES
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, check_range
 from cpath_race.features import Recipe
 from cpath_race.inference.jobs import Target
 from cpath_race.inference.runner import Runner
@@ -55,7 +55,7 @@ def make_target(
         )
     place = choose_device(device)
     precision = choose_precision(precision, place)
-    loaded = load_encoder(encoder, weights, options.get("channels", 3))
+    loaded = load_encoder(encoder, weights, options.get("channels", 3), tile_size)
     if modality == "radiograph" and len(loaded.mean) == 3:
         loaded = ChannelGroups(loaded, 1)
     spec = loaded.spec
@@ -129,8 +129,3 @@ def _check_fits(encoder: Encoder, tile_size: int) -> None:
             raise InputError(
                 f"{encoder.name} cannot take tiles of {tile_size} px. Raise --tile-size."
             ) from None
-
-
-def check_range(flag: str, value: float | None, limits: tuple[float, float]) -> None:
-    if value is not None and not limits[0] <= value <= limits[1]:
-        raise InputError(f"{flag} is {value:g}. Give a value from {limits[0]:g} to {limits[1]:g}.")

@@ -14,8 +14,8 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(name)
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, ImportError):
+        torch.zeros(1, device=device).cpu()  # "meta" makes tensors, but has no values to give back
+    except (RuntimeError, AssertionError, ImportError, TypeError):
         gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
         raise InputError(
             f"The device {name!r} is not available. Choose from: {', '.join(['cpu', *gpus])}."

@@ -12,6 +12,8 @@ from torch.nn import functional
 from cpath_race.errors import InputError
 from cpath_race.models.catalog import Spec
 
+_TRIAL_TILES = 2
+
 
 class Encoder(nn.Module):
     """Maps pixels [B, C, H, W] in 0..1 to features [B, width]. Differentiable throughout."""
@@ -56,11 +58,21 @@ class Encoder(nn.Module):
         if self.spec.width:
             return self.spec.width
         side = self.spec.input_size or self.spec.tile_size
-        with torch.no_grad():
-            features = self(self.mean.new_zeros(2, len(self.mean), side, side))
-        if not isinstance(features, Tensor) or features.ndim != 2:
-            raise InputError(f"The encoder {self.name} must return one tensor of [tiles, features].")
-        return features.shape[1]
+        shape = [_TRIAL_TILES, len(self.mean), side, side]
+        try:
+            with torch.no_grad():
+                features = self(self.mean.new_zeros(shape))
+        except (RuntimeError, AssertionError, ValueError, TypeError) as error:  # how a shape is refused
+            raise InputError(
+                f"The encoder {self.name} cannot take tiles of {side} px, as {shape}: {error}. Check --tile-size."
+            ) from error
+        found = list(features.shape) if isinstance(features, Tensor) else f"a {type(features).__name__}"
+        if isinstance(found, str) or len(found) != 2 or found[0] != _TRIAL_TILES or not found[1]:
+            raise InputError(
+                f"The encoder {self.name} must return one tensor of [tiles, features], but for {_TRIAL_TILES} "
+                f"tiles it gave {found}. End it with a layer that pools or flattens each tile."
+            )
+        return found[1]
 
     def weights_hash(self) -> str:
         """Of the tensors rather than a file, so that one model in two file formats is one encoder."""

@@ -22,8 +22,13 @@ OWN_MODULE = "module:"
 _ALIASES = {"gigapath": "prov-gigapath", "uni2": "uni2-h", "midnight": "midnight-12k"}
 
 
-def load_encoder(encoder: EncoderLike, weights: StrPath | None = None, channels: int = 3) -> Encoder:
-    """A built-in name, ``timm:NAME``, a fine-tuned encoder's folder, or a module that takes pixels in 0..1."""
+def load_encoder(
+    encoder: EncoderLike, weights: StrPath | None = None, channels: int = 3, tile_size: int | None = None
+) -> Encoder:
+    """A built-in name, ``timm:NAME``, a fine-tuned encoder's folder, or a module that takes pixels in 0..1.
+
+    ``tile_size`` is for such a module, whose width may depend on it.
+    """
     if isinstance(encoder, Encoder):
         return encoder
     name = base = encoder_name(encoder)
@@ -33,7 +38,8 @@ def load_encoder(encoder: EncoderLike, weights: StrPath | None = None, channels:
         card = read_card(folder)
         name, base, source, file = card.name, card.base, folder, folder / WEIGHTS
     if isinstance(encoder, nn.Module):
-        spec = Spec("", input_size=None, norm=((0.0,) * channels, (1.0,) * channels))
+        norm = (0.0,) * channels, (1.0,) * channels
+        spec = Spec("", tile_size=tile_size or Spec.tile_size, input_size=None, norm=norm)
         network = deepcopy(encoder) if file else encoder
     else:
         spec = find_spec(base)
@@ -43,6 +49,7 @@ def load_encoder(encoder: EncoderLike, weights: StrPath | None = None, channels:
     if file:
         load_weights(network, file, spec, name)
     loaded = Encoder(name, network, spec, source)
+    loaded.to(next(network.parameters(), loaded.mean).device)  # a user's module may be on a GPU already
     if folder and loaded.weights_hash() != card.weights:
         raise InputError(
             f"The encoder {folder} is damaged: its weights are not those it was saved with. Copy it again."
@@ -56,6 +63,8 @@ def encoder_name(encoder: EncoderLike) -> str:
         return encoder.name
     if isinstance(encoder, nn.Module):
         return OWN_MODULE + type(encoder).__name__
+    if not isinstance(encoder, str | os.PathLike):
+        raise InputError(f"An encoder is a name, a folder or a torch module, not a {type(encoder).__name__}.")
     if folder := find_tuned(encoder):
         return read_card(folder).name
     return _built_in(encoder) or os.fspath(encoder)

@@ -17,6 +17,7 @@ from torch.nn import functional
 from cpath_race.artifacts import file_name
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.models.catalog import Spec
+from cpath_race.progress import log
 
 Tensors: TypeAlias = dict[str, Tensor]
 
@@ -57,6 +58,7 @@ def from_hub(name: str, spec: Spec) -> Path:
         raise InputError(f"{name} has no published weights. Give a checkpoint with --weights.")
     if isinstance(cached := try_to_load_from_cache(spec.hub_id, spec.file), str):
         return Path(cached)
+    log.info("Downloading the weights of %s from %s.", name, spec.hub_id)
     try:
         return Path(hf_hub_download(spec.hub_id, spec.file))
     except Exception as error:  # the hub passes on its HTTP library's errors as well as its own

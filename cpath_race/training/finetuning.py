@@ -88,11 +88,6 @@ def tune(
 
 
 def _check(target: Target) -> None:
-    if target.recipe.modality == "slide":
-        raise InputError(
-            "Fine-tuning is for images of one tile: give --modality photo, radiograph, fundus or array. "
-            "For whole slides, train on a frozen encoder's features."
-        )
     if not any(parameter.requires_grad for parameter in target.runner.encoder.parameters()):
         raise InputError(
             f"{target.recipe.encoder} has no parameters to train. Use it with `extract` and `train`."

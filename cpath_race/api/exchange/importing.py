@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cpath_race.api.arguments import with_scale
 from cpath_race.api.exchange.arrays import as_features
 from cpath_race.api.exchange.finding import companion, feature_files
 from cpath_race.api.exchange.layouts import Foreign, read_slide
@@ -18,7 +19,6 @@ from cpath_race.errors import InputError, SlideError, counted, listing
 from cpath_race.features import Backdrop, Bag, Entry, FeatureStore, Recipe, create_store, upkeep
 from cpath_race.progress import log, progress
 from cpath_race.slides.readers import Readers
-from cpath_race.slides.slide import PLAUSIBLE_MPP
 from cpath_race.slides.survey import picture_slide
 
 _PACKED_SLIDES = 4096
@@ -81,11 +81,7 @@ def import_files(
     known = {source.id: source for source in gather(slides)[1]} if slides else {}
     if slides and not known.keys() & files.keys():
         raise InputError(f"None of the slides has the id of a feature file, such as {listing(files, 3)}.")
-    if slide_mpp is not None and not PLAUSIBLE_MPP[0] <= slide_mpp <= PLAUSIBLE_MPP[1]:
-        raise InputError(f"--slide-mpp is {slide_mpp:g}, which is no scanner's µm/px.")
-    sources = [
-        (source := known.get(id, Source(id, None)))._replace(mpp=source.mpp or slide_mpp) for id in files
-    ]
+    sources = with_scale([known.get(id, Source(id, None)) for id in files], slide_mpp)
     result, in_microns = Imported(create_store(store, _recipe(_first_readable(files), encoder))), 0
     upkeep.clear_damage(result.store.index, files)
     with Readers(1) as readers, progress("Importing", len(files)) as advance:
