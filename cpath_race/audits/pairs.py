@@ -1,0 +1,76 @@
+"""What counterfactual pairs show: how many failed, whether another classifier agrees, and what reviewers saw."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from cpath_race.stats.comparison import judge
+from cpath_race.stats.proportions import wilson
+from cpath_race.stats.results import Row
+
+
+class Pairs(NamedTuple):
+    """The P pairs that succeeded, of N latents. An axis of two follows ``classes``."""
+
+    classes: list[str]
+    names: list[str]
+    images: np.ndarray
+    """uint8 [P, 2, H, W, 3]."""
+    probabilities: np.ndarray
+    """[P, 2]: the model's, for the class that each image was pushed to."""
+    rescored: np.ndarray
+    """[P, 2 images, 2 classes]: the second classifier's probabilities."""
+    failed: np.ndarray
+    """[N, 2]."""
+
+    @property
+    def swapped(self) -> np.ndarray:
+        """Where the review sheet has the second class on the left: a random half, which only the pairs decide."""
+        return np.random.default_rng(list("".join(self.names).encode())).permutation(len(self.names)) % 2 == 1
+
+    def table(self) -> pd.DataFrame:
+        """It does not say which image is on which side."""
+        table = pd.DataFrame({"pair": self.names})
+        for at, name in enumerate(self.classes):
+            table[f"p_{name}"] = self.probabilities[:, at]
+            table[f"rescored_{name}"] = self.rescored[:, at, at]
+        return table
+
+
+def pair_rows(pairs: Pairs) -> list[Row]:
+    rows = [_share(pairs.failed.any(axis=1)) | {"metric": "failure_rate"}]
+    for name, failed in zip(pairs.classes, pairs.failed.T, strict=True):
+        rows.append(_share(failed) | {"metric": "failure_rate", "class_name": name})
+    if not pairs.names:
+        return rows
+    leaning = pairs.rescored[..., 1] - pairs.rescored[..., 0]
+    ordered = sign_test(leaning[:, 1] - leaning[:, 0]) | {"metric": "rescored_order"}
+    judge([ordered], above=0.5)
+    return [*rows, ordered, _share((leaning[:, 0] < 0) & (leaning[:, 1] > 0)) | {"metric": "rescored_both"}]
+
+
+def review_rows(pairs: Pairs, votes: pd.DataFrame) -> list[Row]:
+    """``votes`` has a row for each pair and a column for each concept: above 0 for the right, below for the left."""
+    towards_second = votes.reindex(pairs.names).fillna(0).mul(np.where(pairs.swapped, -1, 1), axis=0)
+    rows = [
+        sign_test(towards_second[concept].to_numpy())
+        | {"metric": "concept_direction", "concept": concept, "class_name": pairs.classes[1]}
+        for concept in votes
+    ]
+    judge(rows)
+    return rows
+
+
+def sign_test(differences: np.ndarray) -> Row:
+    """The share above 0 of those that are not 0, with its exact two-sided p."""
+    above = differences[differences != 0] > 0
+    if not len(above):
+        return {"estimate": np.nan, "pairs": 0}
+    return _share(above) | {"p": binomtest(int(above.sum()), len(above)).pvalue}
+
+
+def _share(events: np.ndarray) -> Row:
+    low, high = wilson(events.sum(), len(events))
+    return {"estimate": float(events.mean()), "low": float(low), "high": float(high), "pairs": len(events)}

@@ -1,0 +1,64 @@
+"""The step that compares a generator's images with real ones, at each stage of its training."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cpath_race.inference.targets import target_for
+from cpath_race.models.devices import choose_device
+from cpath_race.models.encoder import resize
+from cpath_race.progress import progress
+from cpath_race.stats.frechet import Gaussian, frechet
+from cpath_race.studies.features import encoder_source
+from cpath_race.studies.generators import Generation, Stage, draw_latents, viewable
+from cpath_race.studies.reuse import once
+from cpath_race.training.generator_fitting import as_pixels
+
+_BATCH, _SHOWN = 32, 8
+
+
+class Fidelity(NamedTuple):
+    fids: np.ndarray
+    """One for each stage."""
+    samples: np.ndarray
+    """uint8 [stages + 1, shown, H, W, 3]: the same latents at each stage, and then real images."""
+    images: int
+    """How many real images were compared with as many generated ones."""
+
+
+def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: str, most: int) -> Fidelity:
+    study, device = generation.study, choose_device(generation.study.device)
+    recipe = study.store(generation.cohort, encoder).recipe
+    ids = np.random.default_rng(study.seed).permutation(generation.ids)[:most].tolist()
+
+    @torch.no_grad()
+    def measure(folder: Path) -> None:
+        weights = study.encoders[encoder].weights
+        network = target_for(recipe, encoder_source(study, encoder), weights, study.device).runner.encoder
+        network, samples = network.to(device), list[np.ndarray]()
+
+        def summary(batches: Iterable[Tensor]) -> Gaussian:
+            features = list[np.ndarray]()
+            for pixels in batches:
+                if not features:
+                    samples.append(viewable(pixels[:_SHOWN]))
+                features.append(network(resize(pixels, recipe.tile_size or 0)).float().cpu().numpy())
+            return Gaussian.of(np.concatenate(features))
+
+        drawn = []
+        with progress("Measuring FID", len(stages)) as advance:
+            for stage in stages:
+                generator = stage.load()
+                latents = draw_latents(generator, len(ids), study.seed, 0).to(device)
+                drawn.append(summary(map(generator, latents.split(_BATCH))))
+                advance(1)
+        real = summary(as_pixels(block, device) for block in generation.real(ids, generator.size))
+        np.savez(folder / "fid.npz", fids=[frechet(real, one) for one in drawn], samples=np.stack(samples))
+
+    inputs = generation.folder.name, [stage.images for stage in stages], recipe.identity(), len(ids)
+    with np.load(once(study.step_folder("fid", *inputs), measure) / "fid.npz") as saved:
+        return Fidelity(saved["fids"], saved["samples"], len(ids))
