@@ -14,8 +14,8 @@ import pandas as pd
 
 from cpath_race.cohorts.splits import patient_labels
 from cpath_race.cohorts.tables import find_column
-from cpath_race.cohorts.values import categories, fold
-from cpath_race.errors import InputError, counted, listing, suggestion
+from cpath_race.cohorts.values import categories, find_value, fold
+from cpath_race.errors import InputError, counted, listing
 
 MIN_SIZE = 4
 """Patients of each group in a training sample."""
@@ -83,20 +83,13 @@ def find_contrast(
         raise InputError(
             f"{label!r} must have two classes, and has {listing(classes)}. Keep two, with a cohort's rules."
         )
-    diseased = _spelt(positive, classes, "positive")
-    chosen = [_spelt(name, known, "groups") for name in groups]
+    diseased = find_value(positive, classes, "positive")
+    chosen = [find_value(name, known, "groups") for name in groups]
     chosen = chosen or sorted(known, key=lambda name: -np.mean(labels[values == name] == diseased))
     if len(set(chosen)) != 2 or len(chosen) != 2:
         raise InputError(f"Name two groups of {attribute!r} under 'groups'. It has {listing(known)}.")
     healthy = classes[classes[0] == diseased]
     return Contrast(str(values.name), (chosen[0], chosen[1]), str(labels.name), (diseased, healthy))
-
-
-def _spelt(name: str, choices: list[str], key: str) -> str:
-    for choice in choices:
-        if fold(choice) == fold(name):
-            return choice
-    raise InputError(f"{key!r} names {name!r}, which no slide has. {suggestion(name, choices)}")
 
 
 def cell_shares(ratio: float) -> np.ndarray:

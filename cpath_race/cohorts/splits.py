@@ -53,6 +53,22 @@ def split_patients(
     return patients.map(sides).astype(object)
 
 
+def whole_groups(patients: pd.Series, together: pd.Series, share: float, seed: int = 0) -> pd.Series:
+    """Which rows to hold out: random groups of ``together``, with about ``share`` of the patients."""
+    units = _linked(patients, together)
+    sizes = patients.groupby(units).nunique() / patients.nunique()
+    if len(sizes) < 2:
+        raise InputError(
+            f"No {together.name!r} can be held out: there is only one, or they all share patients. "
+            "Remove 'keep_together', or the patients who are in several."
+        )
+    chosen: list[str] = []
+    for unit in _shuffled(sizes.index.tolist(), seed):
+        if len(chosen) < len(sizes) - 1 and sizes[chosen].sum() + sizes[unit] / 2 < share:  # it comes closer
+            chosen.append(unit)
+    return units.isin(chosen or [sizes.idxmin()])
+
+
 def assign_folds(
     patients: pd.Series, labels: pd.Series, folds: int, together: pd.Series | None = None, seed: int = 0
 ) -> pd.Series:
@@ -88,7 +104,7 @@ def _linked(patients: pd.Series, groups: pd.Series) -> pd.Series:
     if (groups == "").any():
         raise InputError(
             f"{groups.name!r} is missing for patient {listing(patients[groups == ''].unique())}, "
-            "so their fold cannot be chosen. Fill it in or remove the rows."
+            "so their side of the split cannot be chosen. Fill it in or remove the rows."
         )
     linked = DisjointSet(groups.unique())
     for pair in set(zip(groups, groups.groupby(patients).transform("first"), strict=True)):

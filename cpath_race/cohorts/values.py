@@ -1,12 +1,13 @@
 """From the text of a column to categories and numbers."""
 
 import re
+from collections.abc import Iterable
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from cpath_race.errors import InputError
+from cpath_race.errors import InputError, suggestion
 
 # "None" is absent on purpose: it is a common class name. TCGA puts its reasons in brackets.
 _MISSING = re.compile(
@@ -25,6 +26,15 @@ def fold(text: str) -> str:
     """The form in which two spellings of one value agree. A column with gaps is often saved with 1 as ``1.0``."""
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else " ".join(normalize("NFC", text).split()).casefold()
+
+
+def find_value(name: str, values: Iterable[str], key: str) -> str:
+    """The table's own spelling of a value that the option ``key`` names."""
+    choices = sorted(set(values) - {""})
+    for choice in choices:
+        if fold(choice) == fold(name):
+            return choice
+    raise InputError(f"{key!r} names {name!r}, which no slide has. {suggestion(name, choices)}")
 
 
 def categories(column: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ import pandas as pd
 from cpath_race.artifacts import key
 from cpath_race.cohorts import Cohort, Columns, Source, read_cohort
 from cpath_race.cohorts.files import outline_files
-from cpath_race.cohorts.splits import split_patients
+from cpath_race.cohorts.splits import split_patients, whole_groups
 from cpath_race.errors import InputError, suggestion
 from cpath_race.studies.curation import Removal, apply_rule, same_size
 from cpath_race.studies.entries import CohortEntry, Split
@@ -83,7 +83,9 @@ def _split(cohort: Cohort, shares: Split, attribute: str, seed: int) -> pd.Serie
     strata = first.str.cat(others, "\n") if others else first
     split = pd.Series("train", cohort.table.index, object)
     for side, share in (("test", shares.test), ("val", shares.val / (1 - shares.test))):
-        if share:
+        if side == "test" and shares.keep_together:
+            split[whole_groups(cohort.patients, cohort.labels(shares.keep_together), share, seed)] = side
+        elif share:
             free = split == "train"
             drawn = split_patients(cohort.patients[free], strata[free], seed=seed, share=share)
             split[drawn.index[drawn != "train"]] = side

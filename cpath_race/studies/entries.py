@@ -19,11 +19,15 @@ class Split(Strict):
     """Columns to stratify by. By default the study's attribute."""
     val: Share = 0.2
     test: Share = 0.0
+    keep_together: str | None = None
+    """A column, such as the site, whose every value is wholly in ``test`` or wholly outside it."""
 
     @model_validator(mode="after")
     def _leaves_both_sides(self) -> Self:
         if not 0 < self.val + self.test < 1:
             raise ValueError("The shares of val and test must add up to more than 0 and less than 1")
+        if self.keep_together and not self.test:
+            raise ValueError("'keep_together' needs 'test', the share of patients to hold out")
         return self
 
 

@@ -4,6 +4,7 @@ A group shows in the first three and in nothing else. Each is drawn independentl
 """
 
 from collections.abc import Collection
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,23 @@ def lesion_table(patients: int, seed: int = 0) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     table.insert(0, "image", [f"images/D{number + 1:04d}.png" for number in table.index])
     return table
+
+
+def planted_shares() -> dict[str, float]:
+    """Each concept's share of the AUC above chance, for the best classifier that there can be."""
+    shown = np.array(list(product((False, True), repeat=len(RATES))))
+    rates = np.array(list(RATES.values())).T[:, None]
+    chances = np.where(shown, rates, 1 - rates)  # [group, combination, concept]
+    odds = np.round(np.log(chances[1] / chances[0]).sum(axis=1), 9)
+
+    def above_chance(chances: np.ndarray) -> float:
+        a, b = chances.prod(axis=2)
+        return float(b @ np.sign(odds[:, None] - odds) @ a / 2)
+
+    balanced = (np.where(alone, chances.mean(axis=0), chances) for alone in np.eye(len(RATES), dtype=bool))
+    return {
+        name: 1 - above_chance(own) / above_chance(chances) for name, own in zip(RATES, balanced, strict=True)
+    }
 
 
 def draw_lesions(table: pd.DataFrame, folder: Path, side: int = 64, seed: int = 0) -> None:

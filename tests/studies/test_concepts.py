@@ -9,10 +9,7 @@ from cpath_race.studies.loading import load_study
 from tests.studies.builders import one, run_file, write_study
 from tests.studies.concept_builders import LABELLED, concept_cohort
 
-
-@pytest.fixture(autouse=True)
-def small_forests(monkeypatch):
-    monkeypatch.setattr("cpath_race.explain.phenotypes.TREES", 10)
+pytestmark = pytest.mark.usefixtures("small_forests")
 
 
 def test_a_concept_is_learnt_from_a_few_slides_and_a_made_up_one_is_not(tmp_path):
@@ -53,7 +50,7 @@ def test_labels_from_the_map_win_over_files_and_run_it_again(tmp_path):
         add_edit(db, "", "ink", "yes", [(bald, 0, 0)])
     results = run_file(study).results
     assert one(results, concept="hair", metric="auc").slides == 59
-    assert "one value" in one(results, concept="ink").note
+    assert "ink" not in set(results["concept"])  # the study file no longer names it
     assert len(Board.load(tmp_path / "out/concepts").given) == 60
     assert pd.read_csv(tmp_path / "out/concepts/slides.csv", index_col="slide")["hair"][bald] == "yes"
 

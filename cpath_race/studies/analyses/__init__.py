@@ -25,6 +25,7 @@ ANALYSES = {
     "associations": "associations:Associations",
     "concepts": "concepts:Concepts",
     "clusters": "clusters:Clusters",
+    "naming": "naming:Naming",
     "counterfactuals": "counterfactuals:Counterfactuals",
     "balancing": "balancing:Balancing",
     "audit": "audit:Audit",

@@ -19,6 +19,7 @@ from cpath_race.studies.analysis import Analysis, Outcome
 from cpath_race.studies.designs import Design
 from cpath_race.studies.models import describe_model, predictions, seed_scores
 from cpath_race.studies.networks import predict
+from cpath_race.studies.replicates import replicate_blocks
 from cpath_race.studies.schema import CohortName, ModelNames, Several
 from cpath_race.studies.study import Study
 from cpath_race.training.task import describe_left_out
@@ -88,6 +89,7 @@ class Performance(Analysis):
             findings += curation_findings(results_table(own), label)
             blocks += [
                 *curation_blocks(results_table(own), model, label, next(iter(scored.values()))),
+                *replicate_blocks(designs[0]),
                 *dict.fromkeys(notes),
             ]
             methods.append(describe_model(designs))

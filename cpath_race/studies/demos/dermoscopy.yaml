@@ -3,6 +3,16 @@
 version: 1
 title: Which concepts give away a patient's group? (synthetic demo)
 attribute: group
+notes:
+  - >-
+    This cohort is synthetic. Hair is planted in 15% of group A's images and 80% of group B's, stickers in 50% and
+    12%, redness in 30% and 55%, and rulers in 30% of both. Group B is older, but age cannot be seen. The labels of
+    200 images come from how they were drawn. For the best classifier that there can be, the planted shares are
+    hair 68%, sticker 13%, redness 5%, ruler 0%, age 0% and 100% all together.
+  - >-
+    To be quick, the demo uses less than the preset: a frozen resnet18 on 64 px images in place of a fine-tuned
+    ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 10 epochs for 30; 3 odds ratios for 7; 49 images of a
+    cluster for 100; and principal components for UMAP on the map.
 
 cohorts:
   lesions:
@@ -14,9 +24,31 @@ encoders:
 
 models:
   group:
-    training: {seeds: [0, 1, 2], epochs: 10, batch_size: 32}
+    training: &training {seeds: [0, 1, 2], epochs: 10, batch_size: 32}
+  melanoma:
+    label: diagnosis
+    training: *training
 
 analyses:
   performance:
     models: group
     by: site
+  associations:
+    columns: [diagnosis, light]
+    age: age
+    label: diagnosis
+    positive: melanoma
+  prevalence_shift:
+    model: melanoma
+    positive: melanoma
+    groups: [A, B]
+    scale: odds
+    ratios: [0.25, 1, 4]
+  concepts:
+    labels: concepts.csv
+    map: false
+  clusters:
+    shown: 49
+    equalise: [hair, sticker]
+  balancing:
+    columns: age

@@ -1,0 +1,93 @@
+# What does a model see in a close-up of skin that gives away the patient's sex? After the dermoscopy study.
+# Check it with `cpath-race run dermoscopy.yaml --out results --dry-run`. Paths start at this file's folder.
+# For slides, remove `modality` and both `finetune` keys, and name a pathology encoder.
+version: 1
+title: Which concepts give away a patient's sex in dermoscopy?
+attribute: sex
+
+cohorts:
+  lesions:
+    # A row for each image, with the columns image, patient, sex, site, age, diagnosis and melanoma.
+    # melanoma is yes, no for a look-alike (nevus, benign keratosis, lentigo, dermatofibroma), and otherwise empty.
+    table: cohort.csv
+    modality: photo
+    # Whole sites are held out: a third of the patients, and a tenth of the rest to choose the epoch.
+    # To choose the sites yourself, give the table a `split` column.
+    split: {test: 0.34, val: 0.066, keep_together: site}
+
+encoders:
+  timm:vit_base_patch16_224:
+  resnet50:  # only for clustering
+
+models:
+  sex:
+    encoders: &vit timm:vit_base_patch16_224
+    training: &training
+      seeds: [0, 1, 2, 3, 4]  # the replicates
+      epochs: 30
+      batch_size: 16
+      optimiser: adam
+      learning_rate: 0.00001
+      schedule: plateau
+      patience: 5
+      decay: 0.2
+    # As it stands, the study fine-tunes 26 ViT-B networks, which needs a GPU. On a CPU, remove both `finetune`
+    # keys and `learning_rate`: the encoder is then frozen, and only heads are trained.
+    finetune: &finetune
+      keep: auc  # the epoch with the best validation AUC
+      flip: none
+  melanoma:
+    label: melanoma
+    encoders: *vit
+    training:
+      <<: *training
+      seeds: [0, 1, 2]
+    finetune: *finetune
+
+analyses:
+  # A ROC curve for each replicate on the held-out sites, and the sites of each split.
+  performance:
+    models: sex
+    by: site
+
+  # What in the table goes with being female, in training and in test, and with melanoma at each site.
+  associations:
+    groups: female
+    columns: [diagnosis]  # the paper also has the type of dermoscopy
+    age: age
+    label: melanoma
+    positive: yes
+
+  # Train where melanoma goes with one sex, and test where it goes with the other.
+  prevalence_shift:
+    model: melanoma
+    positive: yes
+    groups: [female, male]
+    scale: odds
+    ratios: [0, 0.25, 0.5, 1, 2, 4, inf]
+
+  # The loop: look at the clusters, label what you see on a few images, and run again. The paper labelled 500
+  # images of each sex. Label them on the map of `cpath-race serve`, or in tables with a column for each concept.
+  concepts:
+    encoder: *vit
+    names: [hair, sticker, redness, ruler, pigmentation, gel]
+    # labels: concepts.csv
+
+  clusters:
+    model: sex
+    encoder: resnet50
+    positive: male  # clusters are ranked by the share of their images that the model calls this
+    count: 20
+    shown: 100
+    # within: female  # cluster only one sex's images, as the paper's code does
+    # equalise: [hair]  # once hair is labelled: retrain with the sexes alike in it, and look again
+
+  # This sends patients' images to the endpoint. Nothing is sent without it.
+  # naming:
+  #   endpoint: http://localhost:8000/v1
+  #   model: your-vision-language-model
+
+  # The share of the AUC that each concept explains, and all of them together.
+  balancing:
+    model: sex
+    columns: [age]

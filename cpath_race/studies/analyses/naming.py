@@ -1,0 +1,71 @@
+"""``naming``: send each round's two montages to a vision-language model, which says how they differ.
+
+It is an analysis of its own so that nothing is sent unless it is listed, and a server that is down costs only it.
+"""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+from pydantic import Field, HttpUrl, field_validator
+
+from cpath_race.artifacts import write_file
+from cpath_race.errors import InputError
+from cpath_race.explain.naming import ask
+from cpath_race.progress import log
+from cpath_race.reports.page import Table
+from cpath_race.studies.analysis import Analysis, Outcome
+from cpath_race.studies.study import Study
+
+PROMPT = (
+    "Each of these two pictures is a grid of medical images from one cluster. In a few short points, say which "
+    "visible features or artefacts are more common in the first grid, and which in the second."
+)
+_LIMIT = "A vision-language model's words may be wrong. To test one, label it as a concept and balance on it."
+
+
+class Naming(Analysis):
+    title = "The difference, in a vision-language model's words"
+    after = ("clusters",)
+    background = True
+
+    endpoint: str
+    """The base of an OpenAI-compatible API. Patients' images are sent there."""
+    model: str
+    key_variable: str | None = None
+    """The environment variable that holds its key."""
+    prompt: str = PROMPT
+    timeout: float = Field(120, gt=0, le=3600)
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_address(cls, endpoint: str) -> str:
+        try:
+            url = HttpUrl(endpoint)
+        except ValueError:
+            raise ValueError("Give an address such as http://localhost:8000/v1") from None
+        if url.username or url.password or url.query:
+            raise ValueError("The address is shown in the report, so it may hold no key. Use 'key_variable'")
+        return str(url)
+
+    def run(self, study: Study, folder: Path) -> Outcome:
+        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else None
+        if key is not None and not (key and key.isascii() and key.isprintable()):
+            raise InputError(
+                f"The environment variable {self.key_variable} holds no key. Set it, and run again."
+            )
+        made, answers = study.folder_of("clusters"), {}
+        for number in sorted(int(file.name.split("-")[1]) for file in made.glob("round-*-most.jpg")):
+            kept = folder / f"round-{number}.txt"
+            if not kept.exists():  # a run that failed at a later round has sent these already
+                log.info("Sending the two montages of round %d to %s.", number, self.endpoint)
+                jpegs = [(made / f"round-{number}-{end}.jpg").read_bytes() for end in ("least", "most")]
+                write_file(kept, ask(self.endpoint, self.model, self.prompt, jpegs, key, self.timeout))
+            answers[number] = kept.read_text(encoding="utf-8")
+        rows = [{"metric": "montages_sent", "estimate": 2 * len(answers)}]
+        if not answers:
+            return Outcome(rows, [], ["The clusters have no pictures, so nothing was sent."])
+        caption = f"What {self.model} said. The first grid is the left one above. It was not told what was predicted."
+        table = Table(pd.DataFrame({"Round": list(answers), "Answer": list(answers.values())}), caption)
+        method = f"The extreme clusters were sent to {self.model} at {self.endpoint} with: “{self.prompt}”"
+        return Outcome(rows, [], [table], [method], [_LIMIT])
