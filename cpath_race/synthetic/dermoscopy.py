@@ -13,8 +13,12 @@ from PIL import Image, ImageDraw
 
 from cpath_race.progress import progress
 
-RATES = {"hair": (0.15, 0.8), "sticker": (0.5, 0.12), "redness": (0.3, 0.55), "ruler": (0.3, 0.3)}
-"""Each concept's chance in groups A and B."""
+RATES = {"hair": (0.1, 0.8), "sticker": (0.5, 0.15), "redness": (0.3, 0.5), "ruler": (0.3, 0.3)}
+"""Each concept's chance in groups A and B.
+
+Each log odds ratio is about twice the next. Were two combinations nearly tied, equally good classifiers would rank
+them either way and have other shares, so that there would be no one planted answer.
+"""
 MELANOMA = {"North": (0.5, 0.3), "South": (0.3, 0.5), "East": (0.4, 0.4), "West": (0.4, 0.4)}
 """Its chance in groups A and B at each site."""
 HELD_OUT = ("East", "West")

@@ -5,10 +5,10 @@ title: Which concepts give away a patient's group? (synthetic demo)
 attribute: group
 notes:
   - >-
-    This cohort is synthetic. Hair is planted in 15% of group A's images and 80% of group B's, stickers in 50% and
-    12%, redness in 30% and 55%, and rulers in 30% of both. Group B is older, but age cannot be seen. The labels of
+    This cohort is synthetic. Hair is planted in 10% of group A's images and 80% of group B's, stickers in 50% and
+    15%, redness in 30% and 50%, and rulers in 30% of both. Group B is older, but age cannot be seen. The labels of
     200 images come from how they were drawn. For the best classifier that there can be, the planted shares are
-    hair 68%, sticker 13%, redness 5%, ruler 0%, age 0% and 100% all together.
+    hair 72%, sticker 11%, redness 3%, ruler 0%, age 0% and 100% all together.
   - >-
     To be quick, the demo uses less than the preset: a frozen resnet18 on 64 px images in place of a fine-tuned
     ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 10 epochs for 30; 3 odds ratios for 7; 49 images of a
