@@ -1,0 +1,145 @@
+"""The report's section on the atlas, and on where groups differ in it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cpath_race.errors import counted, listing
+from cpath_race.reports.page import Picture, Table
+from cpath_race.reports.style import figure, picture, short
+from cpath_race.stats.comparison import DETECTED
+from cpath_race.stats.results import NOT_ESTIMABLE
+
+Planes = Mapping[str, np.ndarray]
+_MOST_LISTED, _MOST_PAIRS = 50, 6
+
+
+def show_image(axes: Axes, image: np.ndarray, title: str = "") -> None:
+    axes.imshow(image, cmap="gray", vmin=0, vmax=1)
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.set_title(title, fontsize=9)
+
+
+def outline(axes: Axes, mask: np.ndarray, colour: str, style: str = "-") -> None:
+    if mask.any() and not mask.all():
+        axes.contour(mask, [0.5], colors=colour, linewidths=1, linestyles=style)
+
+
+def place(x: float, y: float) -> str:
+    """In words, from shares of the side. Left is the image's, which is the patient's right."""
+    down, across = ("upper", "middle", "lower")[int(3 * y)], ("left", "centre", "right")[int(3 * x)]
+    return f"the {down} {across} of the image"
+
+
+def atlas_findings(results: pd.DataFrame) -> list[str]:
+    pairs, sentences = _pairs(results), []
+    for _, row in pairs[pairs["verdict"] == DETECTED].iterrows():
+        sentences.append(
+            f"In the atlas, images of {row['group']} are brighter than those of {row['versus']} in "
+            f"{row['area_brighter']:.1%} of the picture and darker in {row['area_darker']:.1%}. They differ most in "
+            f"{place(row['x'], row['y'])} (|Z| {row['estimate']:.1f}, corrected p {row['p_adjusted']:.2g})."
+        )
+    for verdict, rows in pairs[pairs["verdict"] != DETECTED].groupby("verdict"):
+        lead = (
+            "Too few patients were registered to compare"
+            if verdict == NOT_ESTIMABLE
+            else "No region was shown to differ between"
+        )
+        sentences.append(f"{lead} {', or '.join(rows['group'] + ' and ' + rows['versus'])}.")
+    counts = results[results["metric"] == "failed"]
+    if failed := int(counts["estimate"].sum()):
+        sentences.append(
+            f"Registration failed for {failed:,} of {counts['patients'].sum():,} images, which are left out."
+        )
+    return [" ".join(sentences)]
+
+
+def atlas_blocks(results: pd.DataFrame, stages: Planes, groups: Planes) -> list[str | Picture | Table]:
+    sharper = results[results["metric"] == "sharpness"].set_index("stage")["estimate"]
+    columns = len(stages)
+    rows = 1 + -(-len(groups) // columns)
+    with figure(2.1 * columns, 2.3 * rows) as drawn:
+        panels = {
+            f"{name.capitalize()} (sharpness {sharper[name]:.2f})": mean for name, mean in stages.items()
+        }
+        own = [(short(name), mean) for name, mean in groups.items()]
+        for number, (title, mean) in enumerate([*panels.items(), *own], 1):
+            show_image(drawn.add_subplot(rows, columns, number), mean, title)
+        caption = (
+            "Above: the mean image before registration and after each stage; the last is the pooled atlas. "
+            "Sharpness is the strength of edges, relative to the plain mean's. Below: each group's atlas."
+        )
+        return [picture(drawn, "atlases", caption)]
+
+
+def contrast_blocks(
+    results: pd.DataFrame, atlas: np.ndarray, groups: Planes, z: Mapping[tuple[str, str], np.ndarray]
+) -> list[str | Picture | Table]:
+    if not z:
+        return []
+    pairs = _pairs(results).dropna(subset="estimate")
+    shown = pairs.nlargest(_MOST_PAIRS, "estimate").sort_index()
+    gaps = {
+        pair: groups[pair[0]] - groups[pair[1]] for pair in zip(shown["group"], shown["versus"], strict=True)
+    }
+    widest, peak = max(np.quantile(np.abs(gap), 0.999) for gap in gaps.values()), shown["estimate"].max()
+    with figure(8.4, 2.4 * len(shown) + 0.7) as drawn:
+        grid = drawn.subplots(len(shown), 3, squeeze=False)
+        for (left, middle, right), pair, threshold in zip(grid, gaps, shown["threshold"], strict=True):
+            show_image(left, atlas, f"{short(pair[0], 18)} less {short(pair[1], 18)}")
+            show_image(middle, atlas, "Z")
+            show_image(right, atlas, f"|Z| above {threshold:.2f}")
+            difference = left.imshow(gaps[pair], cmap="RdBu_r", vmin=-widest, vmax=widest)
+            scores = middle.imshow(z[pair], cmap="RdBu_r", vmin=-peak, vmax=peak)
+            beyond = np.abs(z[pair]) > threshold
+            right.imshow(
+                z[pair], cmap="RdBu_r", vmin=-peak, vmax=peak, alpha=0.9 * beyond, interpolation="nearest"
+            )
+            outline(middle, beyond, "black")
+        drawn.colorbar(
+            difference, ax=grid[:, 0], location="bottom", shrink=0.8, label="Difference in brightness"
+        )
+        drawn.colorbar(scores, ax=grid[:, 1:], location="bottom", shrink=0.4, label="Z")
+        caption = "Red is brighter in the first group, blue in the second. A border that few images show is not tested."
+        maps = picture(drawn, "differences", caption)
+    table = pd.DataFrame(
+        {
+            "Groups": pairs["group"] + " less " + pairs["versus"],
+            "Patients": pairs["patients"],
+            "Largest |Z|": pairs["estimate"].map("{:.1f}".format),
+            "Threshold": pairs["threshold"].map("{:.2f}".format),
+            "Brighter": pairs["area_brighter"].map("{:.1%}".format),
+            "Darker": pairs["area_darker"].map("{:.1%}".format),
+            "Corrected p": pairs["p_adjusted"].map("{:.2g}".format),
+            "Verdict": pairs["verdict"],
+        }
+    )
+    return [
+        maps,
+        Table(table, "Each pair of groups, with the share of the picture that is past the threshold."),
+    ]
+
+
+def failure_blocks(failed: pd.DataFrame) -> list[str | Picture | Table]:
+    """``failed`` has ``group`` and ``problem``, by slide."""
+    if failed.empty:
+        return ["Every image was registered."]
+    table = (
+        failed[["group", "problem"]].sort_index().reset_index().set_axis(["Image", "Group", "Why"], axis=1)
+    )
+    counts = listing(f"{count:,} of {name}" for name, count in failed["group"].value_counts().items())
+    caption = (
+        f"Left out: {counted(len(failed), 'image')} ({counts}). registrations.csv lists every image's fit."
+    )
+    return [Table(table.head(_MOST_LISTED), caption)]
+
+
+def _pairs(results: pd.DataFrame) -> pd.DataFrame:
+    """A row for each pair of groups: its test, with its other metrics as columns."""
+    pairs = results[results["metric"] == "peak_z"]
+    for metric in ("threshold", "area_brighter", "area_darker"):
+        values = results[results["metric"] == metric].set_index(["group", "versus"])["estimate"]
+        pairs = pairs.join(values.rename(metric), on=["group", "versus"])
+    return pairs

@@ -1,0 +1,116 @@
+"""Build an atlas in rounds. Registrations run in parallel, and each is kept under a key of its two images."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.cluster import WorkerLostError, Workers, open_processes
+from cpath_race.errors import InputError, SlideError
+from cpath_race.explain.atlas.registration import STAGES, register_file
+from cpath_race.explain.atlas.templates import find_failures, mean_in_atlas, measure_fit, recentred
+from cpath_race.explain.atlas.warps import Warp
+from cpath_race.progress import progress
+from cpath_race.studies.reuse import once
+
+_REGISTRATIONS_PER_WORKER = 10
+"""With fewer, a worker takes longer to start than it saves."""
+
+
+class Built(NamedTuple):
+    stages: dict[str, np.ndarray]
+    """The mean image after each stage. The last is the atlas."""
+    warps: dict[str, Path]
+    """By slide, of those that registered."""
+    fits: pd.DataFrame
+    """By slide, of all: the measures of fit, and ``problem`` where it failed."""
+
+    @property
+    def atlas(self) -> np.ndarray:
+        return self.stages["nonlinear"]
+
+
+class Registrar(ExitStack):
+    """Holds the workers, which start only when a registration is lacking."""
+
+    def __init__(self, images: Mapping[str, np.ndarray], folder_for: Callable[..., Path], cores: int) -> None:
+        """``folder_for`` names the folder of a kind of step and its inputs."""
+        super().__init__()
+        self._images, self._folder_for, self._cores = images, folder_for, cores
+        self._digests = {id: _digest(image) for id, image in images.items()}
+
+    def build(self, ids: list[str], rounds: int, from_image: bool) -> Built:
+        """Register the images to a template and replace it by their mean, ``rounds`` times for each stage."""
+        first, ids = (
+            ids[0],
+            sorted(ids),
+        )  # in one order, sums and so keys depend only on which images they are
+        template = self._images[first] if from_image else np.mean([self._images[id] for id in ids], axis=0)
+        *early, last = [stage for stage in STAGES for _ in range(rounds)]
+        stages = {}
+        for number, stage in enumerate(early):
+            inputs = stage, _digest(template), [self._digests[id] for id in ids]
+            title = f"Atlas, {stage} round {number % rounds + 1} of {rounds}"
+            improve = partial(self._improve, ids, template, stage, title)
+            template = stages[stage] = np.load(
+                once(self._folder_for("template", *inputs), improve) / "mean.npy"
+            )
+        folder = self._folder_for("warps", _digest(template))
+        warps, fits = self._register(ids, template, last, f"Atlas, {last} round {rounds} of {rounds}", folder)
+        return Built(stages | {last: self.mean(warps)}, warps, fits)
+
+    def mean(self, warps: Mapping[str, Path]) -> np.ndarray:
+        return mean_in_atlas((self._images[id], Warp.load(path)) for id, path in warps.items())
+
+    def _improve(self, ids: list[str], template: np.ndarray, stage: str, title: str, folder: Path) -> None:
+        """A finished round needs only its mean. Its warps would take a gigabyte for 2,500 images."""
+        warps, _ = self._register(ids, template, stage, title, folder / "warps")
+        np.save(folder / "mean.npy", recentred(self.mean(warps), map(Warp.load, warps.values())))
+        shutil.rmtree(folder / "warps")
+
+    def _register(
+        self, ids: list[str], template: np.ndarray, stage: str, title: str, folder: Path
+    ) -> tuple[dict[str, Path], pd.DataFrame]:
+        paths, failed = {id: folder / f"{self._digests[id]}.npz" for id in ids}, {}
+        if lacking := [id for id in ids if not paths[id].exists()]:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch, progress(title, len(lacking)) as advance:
+                np.save(images := Path(scratch, "images.npy"), [self._images[id] for id in lacking])
+                np.save(fixed := Path(scratch, "template.npy"), template)
+                for number, id in enumerate(lacking):
+                    self._workers.submit(id, partial(register_file, images, number, fixed, stage, paths[id]))
+                for id, _, error in self._workers.finished():
+                    if isinstance(error, SlideError | WorkerLostError):
+                        failed[id] = str(error)
+                    elif error:
+                        raise error
+                    advance(1)
+        fits = {
+            id: measure_fit(self._images[id], Warp.load(paths[id]), template)
+            for id in ids
+            if id not in failed
+        }
+        failed |= find_failures(fits)
+        if len(failed) == len(ids):
+            raise InputError(
+                f"No image could be registered. {ids[0]}: {failed[ids[0]]} An atlas needs one view of one part "
+                "of the body: keep only that with a cohort's 'rules'."
+            )
+        table = pd.DataFrame([fits.get(id, {}) | {"problem": failed.get(id, "")} for id in ids], ids)
+        return {id: path for id, path in paths.items() if id not in failed}, table
+
+    @cached_property
+    def _workers(self) -> Workers:
+        count = min(self._cores, len(self._images) // _REGISTRATIONS_PER_WORKER)
+        return self.enter_context(open_processes(count))
+
+
+def _digest(image: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(image)).hexdigest()[:24]
