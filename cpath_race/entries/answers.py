@@ -11,7 +11,10 @@ from cpath_race.errors import InputError
 MAX_READERS, MAX_ATTEMPTS = 5000, 20
 
 _LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # none that is mistaken for another
-_FINISHED = "NOT EXISTS (SELECT 1 FROM questions WHERE attempt = attempts.id AND answer IS NULL)"
+_COUNTED = (  # an empty answer is to an image that could not be shown
+    "NOT practice AND answer != '' "
+    "AND attempts.id NOT IN (SELECT attempt FROM questions WHERE answer IS NULL)"
+)
 
 
 def add_reader(db: Connection, name: str, expert: bool) -> str:
@@ -75,7 +78,7 @@ def first_scores(db: Connection, label: str) -> list[Row]:
     return db.execute(
         "SELECT readers.id, name, expert, sum(answer = truth) AS correct, count(*) AS asked FROM readers "
         "JOIN attempts ON reader = readers.id JOIN questions ON attempt = attempts.id "
-        f"WHERE label = ? AND number = 1 AND NOT practice AND {_FINISHED} "
+        f"WHERE label = ? AND number = 1 AND {_COUNTED} "
         "GROUP BY attempts.id ORDER BY avg(answer = truth) DESC, attempts.id",
         (label,),
     ).fetchall()
@@ -85,7 +88,7 @@ def finished_tests(db: Connection) -> pd.DataFrame:
     """``label``, ``reader``, ``expert``, ``attempt``, ``slide`` and ``answer``. Readers are numbers, not names."""
     rows = db.execute(
         "SELECT label, reader, expert, number, slide, answer FROM readers JOIN attempts ON reader = readers.id "
-        f"JOIN questions ON attempt = attempts.id WHERE NOT practice AND {_FINISHED} "
+        f"JOIN questions ON attempt = attempts.id WHERE {_COUNTED} "
         "ORDER BY attempts.id, position"
     )
     columns = ["label", "reader", "expert", "attempt", "slide", "answer"]

@@ -39,6 +39,17 @@ def revision(db: Connection) -> int:
     return db.execute("SELECT count(*) + coalesce(sum(undone), 0) FROM edits").fetchone()[0]
 
 
+def concepts_used(db: Connection) -> list[str]:
+    query = "SELECT concept FROM edits WHERE concept != ? AND NOT undone GROUP BY concept ORDER BY min(id)"
+    return [concept for (concept,) in db.execute(query, (TILES,))]
+
+
+def names_used(db: Connection, concept: str) -> list[str]:
+    """The labels of edits that have not been undone, in the order of their first use."""
+    query = "SELECT label FROM edits WHERE concept = ? AND label != '' AND NOT undone GROUP BY label ORDER BY min(id)"
+    return [label for (label,) in db.execute(query, (concept,))]
+
+
 def standing_marks(db: Connection) -> pd.DataFrame:
     """``concept``, ``slide``, ``x``, ``y``, ``label`` and ``rejected``, oldest first."""
     return _marks(db, "NOT undone")

@@ -60,10 +60,15 @@ class Labeller:
         return labels
 
 
+def bounded(tiles: pd.DataFrame, seed: int, most: int = MOST_EXAMPLES) -> pd.DataFrame:
+    """At most so many tiles of each phenotype."""
+    kept = tiles.sample(frac=1, random_state=seed).groupby("phenotype").head(most)
+    return kept.sort_values(["slide", "tile"], ignore_index=True)
+
+
 def examples(tiles: pd.DataFrame, store: FeatureStore, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     """A bounded number of the marked tiles, with their features."""
-    kept = tiles.sample(frac=1, random_state=seed).groupby("phenotype").head(MOST_EXAMPLES)
-    kept = kept.sort_values(["slide", "tile"], ignore_index=True)
+    kept = bounded(tiles, seed)
     features = [store[id].features[own["tile"]] for id, own in kept.groupby("slide")]
     return kept, np.concatenate([np.empty((0, store.recipe.width), np.float16), *features])
 
@@ -88,6 +93,15 @@ def first_proposals(points: np.ndarray, count: int, seed: int) -> pd.DataFrame:
     centres = MiniBatchKMeans(min(count, len(points)), random_state=seed).fit(points).cluster_centers_
     rows = np.unique(pairwise_distances_argmin(centres, points))
     return pd.DataFrame({"suggested": "", "why": "typical of a cluster"}, rows)
+
+
+def neighbours(points: np.ndarray, like: np.ndarray, unlike: np.ndarray) -> np.ndarray:
+    """Rows of ``points``, nearest first to one of ``like``. Any that are nearer to one of ``unlike`` come last."""
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    near = pairwise_distances_argmin_min(points, like)[1]
+    far = pairwise_distances_argmin_min(points, unlike)[1] if len(unlike) else np.inf
+    return np.lexsort((near, far < near))
 
 
 def next_proposals(

@@ -15,7 +15,7 @@ from cpath_race import __version__
 from cpath_race.errors import CpathRaceError, InputError, SlideError
 from cpath_race.service.guard import Guard
 from cpath_race.service.recent import Recent
-from cpath_race.service.routes import frame, jobs, slides, viewer
+from cpath_race.service.routes import frame, jobs, maps, quiz, slides, viewer
 from cpath_race.service.settings import Settings
 from cpath_race.service.site import Site
 
@@ -24,6 +24,8 @@ ROUTERS = [
     slides.router,
     jobs.router,
     viewer.router,
+    maps.router,
+    quiz.router,
 ]
 
 

@@ -12,7 +12,7 @@ from cpath_race.service.settings import Settings
 from cpath_race.service.tokens import OPERATOR, READER, Tokens
 
 OPEN = ("/health", "/openapi.json", "/static")
-FOR_READERS = ("/quiz", "/api/quiz")
+FOR_READERS = ("/quiz",)
 UPLOADS = "/api/uploads"
 MAX_BODY = 4_000_000
 """Bytes in any request but an upload."""

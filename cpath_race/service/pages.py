@@ -7,6 +7,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from cpath_race.service.site import Site
+from cpath_race.studies.boards import Board
+from cpath_race.studies.quiz import Quiz
 
 
 class Tab(NamedTuple):
@@ -17,6 +19,9 @@ class Tab(NamedTuple):
 
 TABS = [
     Tab("Slides", "./"),
+    Tab("Phenotypes", "phenotypes", lambda site: site.offered.has("phenotypes", Board)),
+    Tab("Concepts", "concepts", lambda site: site.offered.has("concepts", Board)),
+    Tab("Reader study", "quiz", lambda site: site.offered.has("readers", Quiz)),
     Tab("Report", "report", lambda site: (site.folder / "report.html").is_file()),
 ]
 

@@ -16,6 +16,7 @@ from cpath_race.service.jobs import OWN_KEY, Job, Jobs
 from cpath_race.service.judging import Judge
 from cpath_race.service.listing import slide_table
 from cpath_race.service.models import Served, served_models
+from cpath_race.service.offered import Offered
 from cpath_race.service.pixels import Pixels, unnamed
 from cpath_race.service.settings import Settings
 from cpath_race.service.tokens import load_tokens
@@ -42,6 +43,7 @@ class Site:
         self.pixels, self.jobs = Pixels(), Jobs(settings.home, settings.max_queue)
         self.jobs.tidy()
         self.judge, self.worker = Judge(self._store, self.jobs, self.pixels), Worker(self.jobs, self._work)
+        self.offered = Offered(self.folder)
         self.table = lru_cache(4)(partial(slide_table, slides))
         self._brought = lru_cache(256)(self._bring)
 

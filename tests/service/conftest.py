@@ -2,9 +2,11 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
 from tests.service.builders import marked_study
 from tests.service.servers import serving
+from tests.studies.builders import run_file
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +53,20 @@ def study(tmp_path_factory):
 def client(study):
     with serving(study) as operator:
         yield operator
+
+
+@pytest.fixture(scope="package")
+def offered(study, tmp_path_factory):
+    path = shutil.copytree(study.parent, tmp_path_factory.mktemp("offered") / "study") / "study.yaml"
+    brief = {"map": False, "propose": 1}
+    quiz = {"tutorial": "Look for a blue square.", "examples": 1, "practice": 2, "test": 4}
+    analyses = {"phenotypes": dict(brief), "concepts": brief, "readers": quiz}
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | {"analyses": analyses}))
+    run_file(path)
+    return path.parent
+
+
+@pytest.fixture
+def offering(offered, tmp_path):
+    """The test's own copy of ``study``, with both maps and a quiz. Its ``study.yaml`` is beside it."""
+    return shutil.copytree(offered, tmp_path / "study") / "out"

@@ -53,6 +53,7 @@ def serve(
     from cpath_race.service.app import create_app
     from cpath_race.service.guard import is_loopback
     from cpath_race.service.server import address, listen, server
+    from cpath_race.studies.quiz import Quiz
 
     with listen(host, port) as listening:
         app = create_app(settings)
@@ -60,6 +61,8 @@ def serve(
         if not is_loopback(host) and not base.startswith("https"):
             log.warning("Other machines may reach this, unencrypted. Put it behind a TLS proxy, with --url.")
         print(f"Serving {counted(len(site.slides), 'slide')} from {folder}. Stop with Ctrl-C.")
+        if site.offered.has("readers", Quiz):
+            print(f"Readers take the quiz at {base}/quiz?token={site.tokens.reader}")
         print(f"Open {base}/?token={site.tokens.operator}", flush=True)
         with suppress(KeyboardInterrupt):
             server(app).run([listening])

@@ -1,0 +1,184 @@
+"""A map that people are labelling: its points, their features, and the labels that now hold."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.artifacts import key
+from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.values import fold
+from cpath_race.entries import labels as log
+from cpath_race.entries.file import entries_of
+from cpath_race.errors import InputError
+from cpath_race.explain.concept_labels import MAX_CONCEPTS, NO, NOT_CONCEPTS, VALUES, YES
+from cpath_race.explain.embedding import Projection
+from cpath_race.explain.landmarks import centres, rows_at, with_entered
+from cpath_race.explain.phenotypes import MAX_PHENOTYPES
+from cpath_race.features import Bag, FeatureStore
+from cpath_race.studies.boards import Board
+
+BOX = ["x", "y", "width", "height"]
+_WHOLE = np.array([[0, 0, 1, 1]])  # an image as one tile, whose centre is 0, 0
+_FOR_PROJECTION = 5000
+
+
+class Labels(NamedTuple):
+    revision: int
+    names: list[str]
+    """In the order of their first use, so that a name keeps its colour and its key."""
+    tiles: pd.DataFrame
+    """``slide``, ``tile``, ``phenotype`` and ``point``, which is -1 for one that is not on the map."""
+    rejected: pd.DataFrame
+    """``point`` and ``label``."""
+
+
+class Map:
+    def __init__(self, out: Path, board: Board) -> None:
+        self.out, self.board, self.entries = out, board, entries_of(out)
+        self.of_tiles = log.TILES in board.concepts
+        self.slides, self.patients = (
+            board.points["slide"].to_numpy(object),
+            board.slides.set_index("slide")["patient"],
+        )
+        self.boxes = (
+            board.points[BOX].to_numpy() if self.of_tiles else _WHOLE.repeat(len(self.slides), axis=0)
+        )
+        self.stamp = key(self.slides.tolist(), self.boxes.tolist())
+        """Changes when a run moves the numbers of the points."""
+        self._points = pd.MultiIndex.from_frame(board.points[["slide", "tile"]])
+        self._labels, self.boxes_of = lru_cache(4)(self._read_labels), lru_cache(None)(self._read_boxes)
+
+    @cached_property
+    def store(self) -> FeatureStore:
+        return self.board.open_store(self.out)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        return self._read_features(self.board.points)
+
+    @cached_property
+    def projection(self) -> tuple[Projection, np.ndarray]:
+        """With the points under it."""
+        projection = Projection.fit(
+            self.features[:: len(self.slides) // _FOR_PROJECTION + 1], self.board.seed
+        )
+        parts = np.array_split(self.features, len(self.slides) // _FOR_PROJECTION + 1)
+        return projection, np.concatenate([projection(part) for part in parts])
+
+    def features_of(self, tiles: pd.DataFrame) -> np.ndarray:
+        features, off = self.features[tiles["point"]], (tiles["point"] < 0).to_numpy()
+        features[off] = self._read_features(tiles[off])
+        return features
+
+    def revision(self) -> int:
+        with self.entries.reading() as db:
+            return log.revision(db)
+
+    def concepts(self) -> list[str]:
+        """The study's, then those that were added on the page."""
+        with self.entries.reading() as db:
+            names = [*self.board.concepts, *([] if self.of_tiles else log.concepts_used(db))]
+        return (
+            pd.Series(names, dtype=object)
+            .groupby([plain(name) for name in names], sort=False)
+            .first()
+            .tolist()
+        )
+
+    def spelt(self, concept: str) -> str:
+        """A concept under its first spelling, or a new one if there can be one of that name."""
+        known = {plain(name): name for name in self.concepts()}
+        if self.of_tiles or plain(concept) in known:
+            return known.get(plain(concept), log.TILES)
+        if plain(concept) in {"", *NOT_CONCEPTS}:
+            raise InputError(f"A concept cannot be called “{concept}”. Choose another name.")
+        if len(known) >= MAX_CONCEPTS:
+            raise InputError(f"There are {MAX_CONCEPTS} concepts, which is the limit.")
+        return concept
+
+    def labels(self, concept: str) -> Labels:
+        return self._labels(concept, self.revision())
+
+    def edit(self, author: str, concept: str, label: str, points: Sequence[int], rejected: bool) -> int:
+        """Gives the new revision once the edit is on disk."""
+        if max(points) >= len(self.slides):
+            raise InputError(f"The map has only {len(self.slides):,} points.")
+        if not self.of_tiles and label not in ("", *VALUES):
+            raise InputError(f"An image is labelled yes or no for {concept}, not {label!r}.")
+        places = zip(self.slides[points], *centres(self.boxes[points]).T.tolist(), strict=True)
+        with self.entries.writing() as db:
+            if self.of_tiles and label and not rejected:
+                self._check_room(label, log.names_used(db, concept))
+            log.add_edit(db, author, concept, label, places, rejected)
+            return log.revision(db)
+
+    def undo(self, author: str, concept: str) -> int:
+        """Gives how many tiles the edit had."""
+        with self.entries.writing() as db:
+            return len(log.undo(db, author, concept))
+
+    def _check_room(self, label: str, used: list[str]) -> None:
+        names = {fold(name) for name in (label, *used, *self.board.given["label"].unique())}
+        if len(names) > MAX_PHENOTYPES:  # but some may have lost all their tiles
+            names = {fold(name) for name in (label, *self.labels(log.TILES).names)}
+        if len(names) > MAX_PHENOTYPES:
+            raise InputError(f"There are {MAX_PHENOTYPES} phenotypes, which is the limit. Merge some first.")
+
+    def _read_labels(self, concept: str, _revision: int) -> Labels:
+        with self.entries.reading() as db:
+            revision, marks, used = log.revision(db), log.standing_marks(db), log.names_used(db, concept)
+        ours = [id for id in marks["slide"].unique() if id in self.patients.index and id in self.store]
+        spellings = [name for name in marks["concept"].unique() if plain(name) == plain(concept)]
+        marks = marks[marks["concept"].isin(spellings) & marks["slide"].isin(ours)]
+        given = self.board.given[self.board.given["concept"] == concept].rename(
+            columns={"label": "phenotype"}
+        )
+        given = given[given["slide"].map(self.store.__contains__).astype(bool)][
+            ["slide", "tile", "phenotype"]
+        ]
+        tiles = with_entered(given, log.latest_labels(marks), self.boxes_of)
+        order = [fold(name) for name in (*sorted(set(given["phenotype"])), *used)]
+        names = [YES, NO]
+        if self.of_tiles:
+            names = sorted(tiles["phenotype"].unique(), key=lambda name: order.index(fold(name)))
+        rejected = [
+            (point, fold(label))
+            for id, own in marks[marks["rejected"]].groupby("slide")
+            for point, label in zip(self._at(id, own), own["label"], strict=True)
+            if point >= 0
+        ]
+        points = self._points.get_indexer(pd.MultiIndex.from_frame(tiles[["slide", "tile"]]))
+        return Labels(
+            revision, names, tiles.assign(point=points), pd.DataFrame(rejected, columns=["point", "label"])
+        )
+
+    def _at(self, id: str, marks: pd.DataFrame) -> np.ndarray:
+        rows = rows_at(self.boxes_of(id), marks[["x", "y"]].to_numpy())
+        return self._points.get_indexer([(id, row) for row in rows])
+
+    def _read_boxes(self, id: str) -> np.ndarray:
+        return self._bag(id).boxes if self.of_tiles else _WHOLE
+
+    def _read_features(self, tiles: pd.DataFrame) -> np.ndarray:
+        features = np.empty(
+            (len(tiles), self.store.recipe.width), np.float16 if self.of_tiles else np.float32
+        )
+        for id, rows in tiles.groupby("slide").indices.items():
+            if self.of_tiles:
+                features[rows] = self._bag(id, tiles["tile"].iloc[rows].max()).features[
+                    tiles["tile"].iloc[rows]
+                ]
+            else:
+                features[rows] = self._bag(id).features.mean(axis=0, dtype=np.float32)
+        return features
+
+    def _bag(self, id: str, last: int = 0) -> Bag:
+        if id not in self.store or len(bag := self.store[id]) <= last:
+            raise InputError(
+                f"The features of {id} have changed since the map was made. Run the study again."
+            )
+        return bag

@@ -1,0 +1,45 @@
+"""What a study's analyses offer to the pages. It is read again whenever a run replaces it."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from unicodedata import category, normalize
+
+from fastapi import HTTPException
+
+from cpath_race.errors import InputError
+from cpath_race.studies.offers import Offer
+
+MAX_NAME = 60
+
+T = TypeVar("T")
+Kind = TypeVar("Kind", bound=Offer)
+
+
+class Offered:
+    def __init__(self, out: Path) -> None:
+        self._out, self._lock = out, threading.Lock()
+        self._kept: dict[str, tuple[int, Any]] = {}
+
+    def has(self, analysis: str, kind: type[Offer]) -> bool:
+        return (self._out / analysis / kind.FILE).is_file()
+
+    def get(self, analysis: str, kind: type[Kind], prepare: Callable[[Kind], T]) -> T:
+        if not self.has(analysis, kind):
+            raise HTTPException(
+                404, f"This needs a study with the analysis '{analysis}'. Add it, and run again."
+            )
+        with self._lock:
+            changed = (self._out / analysis / kind.FILE).stat().st_mtime_ns
+            if self._kept.get(analysis, (None,))[0] != changed:
+                self._kept[analysis] = changed, prepare(kind.load(self._out / analysis))
+            return self._kept[analysis][1]
+
+
+def typed_name(text: str) -> str:
+    """A name as somebody typed it, with its spacing made plain."""
+    name = " ".join(normalize("NFC", text).split())
+    if not 0 < len(name) <= MAX_NAME or any(category(letter) in ("Cc", "Cs") for letter in name):
+        raise InputError(f"A name is 1 to {MAX_NAME} letters, digits or signs. Type it again.")
+    return name

@@ -1,0 +1,102 @@
+"""Learn from the labels on a map as the next run will, and propose what to label next."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.audits.labelling import agreement_rows
+from cpath_race.cohorts.values import fold
+from cpath_race.errors import CpathRaceError, InputError
+from cpath_race.explain.phenotypes import Labeller, bounded, cross_label, neighbours
+from cpath_race.progress import log
+from cpath_race.service.maps import Labels, Map
+from cpath_race.slides.readers import cores
+
+_COMPARED = 200  # examples of each phenotype that neighbours are sought near
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    revision: int
+    names: list[str]
+    predicted: np.ndarray
+    """For each point, a position in ``names``."""
+    margins: np.ndarray
+    """For each point, how far that name leads the next."""
+    checks: list[dict[str, Any]]
+    """Rows of accuracy and recall on other patients. There are none while only one patient has labels."""
+
+
+class Refits:
+    """The latest fit of each concept, which everybody shares. One is made at a time, while labelling goes on."""
+
+    def __init__(self, map: Map) -> None:
+        self.map, self.fits, self.problems = map, dict[str, Fit](), dict[str, str]()
+        self.doing, self._turn = "", threading.Lock()
+
+    def start(self, concept: str) -> None:
+        labels = self.map.labels(concept)
+        if labels.tiles["phenotype"].nunique() < 2:
+            needed = "tiles of two phenotypes" if self.map.of_tiles else "some images yes and some no"
+            raise InputError(f"There is nothing to tell apart yet. Label {needed} first.")
+        if not self._turn.acquire(blocking=False):
+            raise InputError("A refit is under way. Try again when it has finished.")
+        self.doing = "Reading features"
+        self.problems.pop(concept, None)
+        threading.Thread(target=self._work, args=(concept, labels), daemon=True).start()
+
+    def proposals(self, concept: str, label: str, unsure: bool, count: int) -> list[int]:
+        """Unlabelled points, a slide at a time: like those with ``label``, or that the latest fit is least sure of."""
+        labels, free = self.map.labels(concept), np.ones(len(self.map.slides), bool)
+        rejected = labels.rejected["point"][labels.rejected["label"] == fold(label)].to_numpy(int)
+        free[labels.tiles["point"][labels.tiles["point"] >= 0]] = free[rejected] = False
+        if not unsure:
+            order = self._neighbours(labels, label, rejected)
+        elif fit := self.fits.get(concept):
+            order = np.argsort(fit.margins, kind="stable")
+            free &= ~np.isin(np.arange(len(free)), labels.rejected["point"])
+        else:
+            raise InputError("Nothing has been learnt yet. Refit first.")
+        shortlist = order[free[order]][: 3 * count]
+        slides = pd.Series(self.map.slides[shortlist])
+        return shortlist[np.argsort(slides.groupby(slides).cumcount(), kind="stable")][:count].tolist()
+
+    def _neighbours(self, labels: Labels, label: str, rejected: np.ndarray) -> np.ndarray:
+        known = bounded(labels.tiles, self.map.board.seed, _COMPARED)
+        like = (known["phenotype"].map(fold) == fold(label)).to_numpy()
+        if like.any():
+            projection, points = self.map.projection
+            examples = projection(self.map.features_of(known))
+            return neighbours(points, examples[like], np.concatenate([examples[~like], points[rejected]]))
+        if self.map.of_tiles:
+            raise InputError(f"No tile is labelled {label} yet. Click one on the map first.")
+        return np.random.default_rng(self.map.board.seed).permutation(len(self.map.slides))
+
+    def _work(self, concept: str, labels: Labels) -> None:
+        try:
+            self.fits[concept] = self._fit(labels)
+        except Exception as error:
+            if not isinstance(error, CpathRaceError):
+                log.exception("A refit failed.")
+            self.problems[concept] = f"The refit failed. {error}"
+        finally:
+            self.doing = ""
+            self._turn.release()
+
+    def _fit(self, labels: Labels) -> Fit:
+        seed, checks = self.map.board.seed, []
+        tiles = bounded(labels.tiles, seed).join(self.map.patients, on="slide")
+        features, names = self.map.features_of(tiles), tiles["phenotype"]
+        self.doing = f"Learning from {len(tiles):,} labels"
+        labeller = Labeller.fit(features, names.to_numpy(), seed, cores())
+        self.doing = "Naming the rest"
+        chances = labeller.probabilities(self.map.features)
+        if tiles["patient"].nunique() > 1:
+            self.doing = "Checking on other patients"
+            given = cross_label(features, names, tiles["patient"], seed, cores())
+            checks = agreement_rows(tiles.assign(given=given), [], seed)
+        margins = np.diff(np.sort(chances, axis=1)[:, -2:])[:, 0]
+        return Fit(labels.revision, labeller.names.tolist(), chances.argmax(axis=1), margins, checks)

@@ -1,0 +1,194 @@
+"""The maps on which tiles and images are labelled. A point is known by its number on the map with a ``stamp``."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.responses import Response
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from cpath_race.cohorts import write_table
+from cpath_race.cohorts.values import is_missing
+from cpath_race.errors import InputError
+from cpath_race.explain.landmarks import centres
+from cpath_race.service.maps import Map
+from cpath_race.service.offered import typed_name
+from cpath_race.service.pages import page
+from cpath_race.service.refitting import Refits
+from cpath_race.service.site import Here
+from cpath_race.studies.boards import Board
+
+router = APIRouter(include_in_schema=False)
+
+_PROPOSALS = 24
+_SIDES = {"small": 96, "tile": 320, "around": 640}
+
+
+def _refits(site: Here, analysis: Literal["phenotypes", "concepts"], stamp: str | None = None) -> Refits:
+    refits = site.offered.get(analysis, Board, lambda board: Refits(Map(site.folder, board)))
+    if stamp not in (None, refits.map.stamp):
+        raise HTTPException(409, "A run has made a new map. Reload the page; the saved labels are kept.")
+    return refits
+
+
+Work = Annotated[Refits, Depends(_refits)]
+
+
+def _concept(work: Work, concept: str = "") -> str:
+    return work.map.spelt(concept and typed_name(concept))
+
+
+Concept = Annotated[str, Depends(_concept)]
+
+
+class Author(BaseModel):
+    author: str = Field(pattern=r"^[\w-]{1,64}$")
+    """A browser's own random name, so that each person undoes their own edits."""
+
+
+class Edit(Author):
+    label: str
+    points: list[NonNegativeInt] = Field(min_length=1, max_length=200_000)
+    rejected: bool = False
+
+
+@router.get("/phenotypes")
+@router.get("/concepts")
+def map_page(site: Here, request: Request) -> Response:
+    analysis = request.scope["path"].strip("/")
+    return page(site, "map.html", analysis.capitalize(), analysis=analysis, of_tiles=analysis == "phenotypes")
+
+
+@router.get("/maps/{analysis}")
+def points(site: Here, work: Work) -> Response:
+    map, board = work.map, work.map.board
+    slide, ids = pd.factorize(map.slides)
+    keys = {one.id: one.key for one in site.slides.values() if one.cohort == board.cohort}
+    return _json(
+        stamp=map.stamp,
+        layout=board.layout,
+        concepts=map.concepts(),
+        slides=[(id, keys.get(id, id)) for id in ids],
+        slide=slide,
+        boxes=map.boxes.ravel() if map.of_tiles else None,
+        u=board.points["u"],
+        v=board.points["v"],
+    )
+
+
+@router.get("/maps/{analysis}/status")
+def status(work: Work, concept: Concept) -> dict[str, Any]:
+    fit = work.fits.get(concept)
+    doing, problem = work.doing, work.problems.get(concept)
+    return {
+        "revision": work.map.revision(),
+        "fitted": fit and fit.revision,
+        "doing": doing,
+        "problem": problem,
+    }
+
+
+@router.get("/maps/{analysis}/labels")
+def labels(work: Work, concept: Concept) -> Response:
+    """For each point a position in ``names``, or -1; and how many more each name has off the map."""
+    revision, names, tiles, _ = work.map.labels(concept)
+    codes, on = pd.Index(names).get_indexer(tiles["phenotype"]), (tiles["point"] >= 0).to_numpy()
+    held = np.full(len(work.map.slides), -1)
+    held[tiles["point"][on]] = codes[on]
+    return _json(
+        revision=revision, names=names, labels=held, elsewhere=np.bincount(codes[~on], minlength=len(names))
+    )
+
+
+@router.post("/maps/{analysis}/labels")
+def edit(work: Work, edit: Edit, concept: Concept) -> dict[str, int]:
+    label = edit.label and _label(edit.label)
+    return {"revision": work.map.edit(edit.author, concept, label, edit.points, edit.rejected)}
+
+
+@router.get("/maps/{analysis}/name")
+def new_name(work: Work, name: str = "") -> str:
+    """How a new phenotype or concept will be spelt, or why it cannot be had."""
+    return _label(name) if work.map.of_tiles else work.map.spelt(typed_name(name))
+
+
+@router.post("/maps/{analysis}/undo")
+def undo(work: Work, who: Author, concept: Concept) -> dict[str, int]:
+    return {"undone": work.map.undo(who.author, concept)}
+
+
+@router.get("/maps/{analysis}/labels.csv")
+def labels_table(work: Work) -> Response:
+    """As ``landmarks`` or ``labels`` in a study file takes it."""
+    map = work.map
+    if map.of_tiles:
+        tiles = map.labels("").tiles
+        boxes = [map.boxes_of(id)[tile] for id, tile in zip(tiles["slide"], tiles["tile"], strict=True)]
+        x, y = centres(np.reshape(boxes, (-1, 4))).T
+        table = tiles.assign(x=x, y=y)[["slide", "x", "y", "phenotype"]]
+    else:
+        columns = {name: map.labels(name).tiles.set_index("slide")["phenotype"] for name in map.concepts()}
+        table = pd.DataFrame(columns).rename_axis("slide").reset_index()
+    with TemporaryDirectory() as folder:
+        write_table(table, path := Path(folder, "labels.csv"))
+        return Response(path.read_bytes(), media_type="text/csv")
+
+
+@router.post("/maps/{analysis}/fit", status_code=204)
+def refit(work: Work, concept: Concept) -> None:
+    work.start(concept)
+
+
+@router.get("/maps/{analysis}/fit")
+def fit(work: Work, concept: Concept) -> Response:
+    if (fit := work.fits.get(concept)) is None:
+        raise HTTPException(404, "Nothing has been learnt yet. Refit first.")
+    return _json(revision=fit.revision, names=fit.names, predicted=fit.predicted, checks=fit.checks)
+
+
+@router.get("/maps/{analysis}/proposals")
+def proposals(
+    work: Work, concept: Concept, label: str = "", unsure: bool = False, skipped: NonNegativeInt = 0
+) -> list[int]:
+    """Those that were ``skipped`` are likely to be among them again, so there are that many more."""
+    return work.proposals(concept, label, unsure, _PROPOSALS + skipped)
+
+
+@router.get("/maps/{analysis}/{point}/{view}.jpg")
+async def picture(
+    site: Here, work: Work, point: NonNegativeInt, view: Literal["small", "tile", "around"]
+) -> Response:
+    """``around`` is a tile with its eight neighbours, moved inward at the slide's edge; or an image, larger."""
+    if point >= len(work.map.slides):
+        raise HTTPException(404, "The map has no such point.")
+    slide = site.find(work.map.board.cohort, work.map.slides[point])
+    box, headers = work.map.boxes[point] if work.map.of_tiles else None, {}
+    if box is not None and view == "around":
+        extent = np.array((await site.pixels.extent(slide)).size)
+        size = np.minimum(3 * box[2:], extent)
+        corner = (box[:2] - box[2:]).clip(0, extent - size)
+        headers["X-Tile"] = ",".join(
+            f"{share:.4f}" for share in [*(box[:2] - corner) / size, *box[2:] / size]
+        )
+        box = np.concatenate([corner, size])
+    return Response(
+        await site.pixels.jpeg(slide, box, _SIDES[view]), media_type="image/jpeg", headers=headers
+    )
+
+
+def _label(text: str) -> str:
+    if is_missing(pd.Series([label := typed_name(text)])).all():
+        raise InputError(
+            f"In a table, “{label}” reads as an empty cell. Choose another name, such as “unclear”."
+        )
+    return label
+
+
+def _json(**values: Any) -> Response:
+    """FastAPI's own encoder would visit each of a million numbers in Python."""
+    text = json.dumps(values, default=lambda array: array.tolist(), separators=(",", ":"))
+    return Response(text, media_type="application/json")

@@ -1,0 +1,68 @@
+"""Readers' answers from tables, for a test that was given on paper or in another program."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cpath_race.cohorts import read_table
+from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
+from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.values import fold, is_missing, numbers
+from cpath_race.errors import InputError, listing, suggestion
+
+COLUMNS = ["reader", "expert", "attempt", "slide", "answer"]
+
+_NAMES = {name: (name,) for name in COLUMNS} | {"slide": (*PATH_NAMES, *ID_NAMES)}
+_EXPERT = dict.fromkeys(("yes", "y", "true", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "0"), 0.0)
+
+
+def read_answers(paths: Sequence[Path], truth: pd.Series) -> pd.DataFrame:
+    """``COLUMNS``, with each answer spelt as in ``truth``, which holds each slide's class or ``""``."""
+    classes, ids = {fold(name): name for name in sorted(set(truth) - {""})}, set(truth.index)
+    rows: dict[tuple[str, float, str], str] = {}
+    experts: dict[str, float] = {}
+    for path in paths:
+        for line, reader, expert, attempt, slide, answer in _cells(path).itertuples():
+            reader, slide, problem = fold(reader), slide if slide in ids else slide_id(slide), ""
+            if not reader:
+                problem = "the reader is not named. Fill that in."
+            elif slide not in ids:
+                problem = f"the cohort has no image {slide!r}. Its ids are like {truth.index[0]!r}."
+            elif fold(answer) not in classes:
+                problem = f"the answer {answer!r} is not a class. {suggestion(answer, classes.values())}"
+            elif (reader, attempt, slide) in rows:
+                problem = (
+                    f"{reader} has answered for {slide} before. Number their tests in a column 'attempt'."
+                )
+            elif expert and fold(expert) not in _EXPERT:
+                problem = f"expert is {expert!r}. Write yes or no, or leave the cell empty."
+            elif expert and experts.setdefault(reader, _EXPERT[fold(expert)]) != _EXPERT[fold(expert)]:
+                problem = f"{reader} is an expert in one row and not in another. Correct one."
+            if problem:
+                raise InputError(f"{path.name}, line {line}: {problem}")
+            rows[reader, attempt, slide] = classes[fold(answer)]
+    answers = [(reader, experts.get(reader), *rest, answer) for (reader, *rest), answer in rows.items()]
+    return pd.DataFrame(answers, columns=COLUMNS).astype({"expert": float, "attempt": float})
+
+
+def _cells(path: Path) -> pd.DataFrame:
+    table = read_table(path, expect=COLUMNS)
+    spelling = {plain(column): column for column in table.columns}
+    found = {
+        role: next((table[spelling[plain(name)]] for name in names if plain(name) in spelling), None)
+        for role, names in _NAMES.items()
+    }
+    if any(found[role] is None for role in ("reader", "slide", "answer")):
+        raise InputError(
+            f"{path.name} needs the columns reader, slide and answer; it has {listing(table.columns)}."
+        )
+    cells = pd.DataFrame(found).fillna("")
+    try:
+        cells["attempt"] = numbers(cells["attempt"]).fillna(1)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    return cells.assign(expert=cells["expert"].mask(is_missing(cells["expert"]), ""))[
+        ~is_missing(cells["answer"])
+    ]
