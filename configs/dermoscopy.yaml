@@ -91,3 +91,16 @@ analyses:
   balancing:
     model: sex
     columns: [age]
+
+  # Train a generator, and push each of its images towards female and towards male. At this size it needs a GPU;
+  # on a CPU, give the generator only `size: 32`. It is for single images: for slides, remove this analysis.
+  counterfactuals:
+    model: sex
+    generator:
+      size: 256
+      images: 25000000
+      # weights: earlier.safetensors  # fine-tune a generator that you trained before
+    encoder: resnet50  # for the FID
+    latents: 1000
+    concepts: [hair, sticker, redness, ruler, pigmentation, gel]  # what the blinded review sheet asks about
+    # answers: [answers.csv]  # a file from each reviewer

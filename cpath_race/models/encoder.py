@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -82,6 +83,12 @@ class Encoder(nn.Module):
                 digest.update(f"{name}{tuple(tensor.shape)}".encode())
                 digest.update(tensor.detach().to("cpu", torch.float32).contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def as_input(tiles: np.ndarray) -> Tensor:
+    """[N, H, W, C], uint8 or float32, as the [N, C, H, W] in 0..1 that a network takes."""
+    pixels = torch.tensor(tiles).permute(0, 3, 1, 2).contiguous()
+    return pixels if pixels.is_floating_point() else pixels / 255
 
 
 def resize(pixels: Tensor, side: int, filter: str = "bicubic") -> Tensor:

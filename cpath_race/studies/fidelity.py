@@ -10,13 +10,12 @@ from torch import Tensor
 
 from cpath_race.inference.targets import target_for
 from cpath_race.models.devices import choose_device
-from cpath_race.models.encoder import resize
+from cpath_race.models.encoder import as_input, resize
 from cpath_race.progress import progress
 from cpath_race.stats.frechet import Gaussian, frechet
 from cpath_race.studies.features import encoder_source
 from cpath_race.studies.generators import Generation, Stage, draw_latents, viewable
 from cpath_race.studies.reuse import once
-from cpath_race.training.generator_fitting import as_pixels
 
 _BATCH, _SHOWN = 32, 8
 
@@ -56,7 +55,7 @@ def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: s
                 latents = draw_latents(generator, len(ids), study.seed, 0).to(device)
                 drawn.append(summary(map(generator, latents.split(_BATCH))))
                 advance(1)
-        real = summary(as_pixels(block, device) for block in generation.real(ids, generator.size))
+        real = summary(as_input(block).to(device) for block in generation.real(ids, generator.size))
         np.savez(folder / "fid.npz", fids=[frechet(real, one) for one in drawn], samples=np.stack(samples))
 
     inputs = generation.folder.name, [stage.images for stage in stages], recipe.identity(), len(ids)

@@ -14,7 +14,7 @@ from filelock import FileLock
 from pydantic import model_validator
 
 from cpath_race.artifacts import output_folder
-from cpath_race.errors import InputError, SlideError, counted
+from cpath_race.errors import InputError, counted
 from cpath_race.features import FeatureStore
 from cpath_race.models.devices import choose_device
 from cpath_race.models.exported_generator import ExportedGenerator
@@ -22,8 +22,7 @@ from cpath_race.models.generator import Generator
 from cpath_race.models.generator_files import open_checkpoint
 from cpath_race.progress import progress
 from cpath_race.slides.images.modalities import Preparation
-from cpath_race.slides.images.stream import blocks, stream_images
-from cpath_race.slides.readers import Readers
+from cpath_race.studies.pixels import stream_cohort
 from cpath_race.studies.schema import File
 from cpath_race.studies.study import Study
 from cpath_race.training.generator_fitting import check_start, fit_generator
@@ -116,15 +115,8 @@ class Generation:
 
     def real(self, ids: list[str], size: int) -> Iterator[np.ndarray]:
         """Blocks of [B, size, size, C]."""
-        sources = self.study.sources(self.cohort)
-        with Readers() as readers, progress("Reading", len(ids)) as advance:
-            read = stream_images(
-                (Path(sources[id].path or id) for id in ids), self._preparation(size), readers
-            )
-            for some, images in zip(blocks(ids), read, strict=True):
-                for id, outcome in zip(some, images.outcomes, strict=True):
-                    if isinstance(outcome, str):
-                        raise SlideError(f"This needs the pixels of {id}, not only its features. {outcome}")
+        with progress("Reading", len(ids)) as advance:
+            for some, images in stream_cohort(self.study, self.cohort, ids, self._preparation(size)):
                 yield images.pixels
                 advance(len(some))
 

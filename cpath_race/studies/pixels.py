@@ -10,10 +10,10 @@ from torch import Tensor
 
 from cpath_race.errors import InputError, SlideError
 from cpath_race.explain.saliency import PixelNetwork
-from cpath_race.explain.saliency.subjects import as_input
 from cpath_race.inference.targets import target_for
+from cpath_race.models.encoder import as_input
 from cpath_race.slides.images.modalities import Preparation
-from cpath_race.slides.images.stream import blocks, stream_images
+from cpath_race.slides.images.stream import Images, blocks, stream_images
 from cpath_race.slides.readers import Readers
 from cpath_race.studies.designs import Design
 from cpath_race.studies.features import encoder_source
@@ -58,15 +58,24 @@ def stream_pixels(
     design: Design, ids: Sequence[str], cohort: str | None = None, preparation: Preparation | None = None
 ) -> Iterator[Pixels]:
     """Images of the design's cohort, or of another, in order and a few at a time; by default as it sees them."""
-    recipe, sources = design.task.store.recipe, design.study.sources(cohort or design.cohort)
+    recipe = design.task.store.recipe
     preparation = preparation or Preparation(recipe.modality, recipe.tile_size or 0, recipe.options)
+    for some, images in stream_cohort(design.study, cohort or design.cohort, ids, preparation):
+        yield Pixels(some, as_input(images.pixels), np.array(images.outcomes))
+
+
+def stream_cohort(
+    study: Study, cohort: str, ids: Sequence[str], preparation: Preparation
+) -> Iterator[tuple[list[str], Images]]:
+    """Blocks of ids with their images, every one of which was read."""
+    sources = study.sources(cohort)
     with Readers() as readers:
         paths = (Path(sources[id].path or id) for id in ids)
         for some, images in zip(blocks(ids), stream_images(paths, preparation, readers), strict=True):
             for id, outcome in zip(some, images.outcomes, strict=True):
                 if isinstance(outcome, str):
                     raise SlideError(f"This needs the pixels of {id}, not only its features. {outcome}")
-            yield Pixels(some, as_input(images.pixels), np.array(images.outcomes))
+            yield some, images
 
 
 def read_pixels(design: Design, ids: Sequence[str], cohort: str | None = None) -> Pixels:

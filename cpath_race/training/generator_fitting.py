@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cpath_race.errors import InputError, StoppedError
+from cpath_race.models.encoder import as_input
 from cpath_race.models.generator import Shape
 from cpath_race.models.generator_files import Checkpoint, open_checkpoint, reading, write_checkpoint
 from cpath_race.progress import log, progress
@@ -78,8 +79,8 @@ def _train(contest: Contest, pixels: np.ndarray, steps: range, good: Checkpoint,
             if fault := _fault(contest, torch.stack(losses)):
                 raise StoppedError(
                     f"The generator diverged before {done * batch:,} images: {fault}. Its last good checkpoint, "
-                    f"after {good.images:,}, is {good.path}. Give that as its 'weights', with a lower "
-                    "'learning_rate' or a higher 'r1'."
+                    f"after {good.images:,}, is {good.path}. Run again with a lower 'learning_rate' or a higher "
+                    + ("'r1', and that file as 'weights'." if good.images else "'r1'.")
                 )
             losses.clear()
             kept = done in _KEPT_STEPS or done == steps.stop
@@ -94,12 +95,7 @@ def _batch(pixels: np.ndarray, contest: Contest, random: np.random.Generator) ->
     if contest.settings.flip == "horizontal":
         mirrored = random.random(len(chosen)) < 0.5
         chosen[mirrored] = chosen[mirrored, :, ::-1]
-    return as_pixels(chosen, contest.device)
-
-
-def as_pixels(images: np.ndarray, device: torch.device) -> Tensor:
-    pixels = torch.tensor(images, device=device).permute(0, 3, 1, 2)
-    return pixels if pixels.is_floating_point() else pixels / 255
+    return as_input(chosen).to(contest.device)
 
 
 def _fault(contest: Contest, losses: Tensor) -> str | None:

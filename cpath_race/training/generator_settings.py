@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from cpath_race.models.discriminator import GROUP
 from cpath_race.models.generator import Shape
 
-_CHEAP = {"depth": 2, "images": 100_000, "batch_size": 16, "learning_rate": 0.01}
-_SMALL = {"32": _CHEAP | {"width": 16}, "64": _CHEAP | {"width": 8}}
+_CHEAP = {"width": 8, "depth": 2, "images": 100_000, "batch_size": 16, "learning_rate": 0.01}
 
 
 class GeneratorSettings(BaseModel):
@@ -30,7 +29,7 @@ class GeneratorSettings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _small_by_default(cls, given: Any) -> Any:
-        return _SMALL.get(str(given.get("size")), {}) | given if isinstance(given, dict) else given
+        return _CHEAP | given if isinstance(given, dict) and str(given.get("size")) in ("32", "64") else given
 
     @field_validator("size")
     @classmethod

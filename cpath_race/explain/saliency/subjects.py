@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from cpath_race.errors import InputError, SlideError, suggestion
@@ -15,6 +14,7 @@ from cpath_race.explain.saliency.methods import METHODS, saliency_maps
 from cpath_race.explain.saliency.network import PixelNetwork
 from cpath_race.explain.saliency.options import Options
 from cpath_race.explain.saliency.result import Saliency
+from cpath_race.models.encoder import as_input
 from cpath_race.progress import log, progress
 from cpath_race.slides.crops import read_boxes
 from cpath_race.slides.images.modalities import Preparation
@@ -89,12 +89,6 @@ def readable(
         except SlideError as error:
             log.warning("%s: %s", id, error)
             failed[id] = str(error)
-
-
-def as_input(tiles: np.ndarray) -> Tensor:
-    """[N, H, W, C], uint8 or float32, as the [N, C, H, W] in 0..1 that a network takes."""
-    pixels = torch.tensor(tiles).permute(0, 3, 1, 2).contiguous()
-    return pixels if pixels.is_floating_point() else pixels / 255
 
 
 def class_number(classes: list[str], name: str) -> int:

@@ -13,6 +13,9 @@ notes:
     To be quick, the demo uses less than the preset: a frozen resnet18 on 64 px images in place of a fine-tuned
     ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 10 epochs for 30; 3 odds ratios for 7; 49 images of a
     cluster for 100; and principal components for UMAP on the map.
+  - >-
+    Its generator is 32 px for 256 and is shown 4,096 images for 25 million: enough for its FID to fall, and too few
+    to draw a concept. It pushes 8 latents for 1,000, and for 20 steps for 500.
 
 cohorts:
   lesions:
@@ -52,3 +55,10 @@ analyses:
     equalise: [hair, sticker]
   balancing:
     columns: age
+  counterfactuals:
+    model: group
+    generator: {size: 32, images: 4096}
+    fid_images: 256
+    latents: 8
+    steps: 20
+    concepts: [hair, sticker, redness, ruler]
