@@ -19,7 +19,8 @@ from cpath_race.service.site import Site
 
 SALIENCY = ("grad-cam", "linear", "gradient", "guided-backprop")
 """The methods that take one pass, and so answer while someone waits."""
-_STEPS = 255
+_STEPS, _EXAMPLES = 255, 4
+_SOLID = 0.4  # the share of the scale from which a colour is opaque
 
 
 class Wish(NamedTuple):
@@ -61,16 +62,16 @@ def draw(site: Site, wish: Wish) -> Overlay:
 def _attention(site: Site, wish: Wish) -> Overlay:
     seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
     relative = seen.scores[:, _position(wish, seen.classes)] * len(seen.boxes)
-    codes, colours, legend = _scaled(relative, False, "Attention, relative to an even share", "{:.3g}×")
+    codes, colours, legend = _scaled(relative, False, "Attention, in even shares", "{:,.1f}")
     order = np.argsort(relative, kind="stable")
-    top = {"Most attended": _top(seen.boxes, relative, order[::-1][:TOP_TILES], "{:.3g}×")}
+    top = {"Most attended": _top(seen.boxes, relative, order[::-1][:TOP_TILES], "{:,.1f}")}
     return Overlay(Raster.of_tiles(seen.boxes[order], codes[order], colours), legend, top)
 
 
 def _contribution(site: Site, wish: Wish) -> Overlay:
     seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
     values = seen.contributions[:, _position(wish, seen.classes)]
-    codes, colours, legend = _scaled(values, True, "What each tile adds to the logit", "{:.2g}")
+    codes, colours, legend = _scaled(values, True, "What a tile adds to the logit", "{:.2g}")
     order, top = np.argsort(abs(values), kind="stable"), {}
     for heading, sign in ("Most for", 1), ("Most against", -1):
         tiles = order[sign * values[order] > 0][::-1][:8]
@@ -83,7 +84,7 @@ def _saliency(site: Site, wish: Wish) -> Overlay:
     values, box = site.judge.saliency(
         model, wish.slide, wish.kind, model.classes[_position(wish, model.classes)]
     )
-    codes, colours, legend = _scaled(values, signed, "Saliency, scaled for this image", "{:.2g}")
+    codes, colours, legend = _scaled(values, signed, "Saliency, on this image's own scale", "{:.2g}")
     return Overlay(Raster.of_picture(box, codes, colours), legend)
 
 
@@ -99,11 +100,15 @@ def _tissue(site: Site, wish: Wish) -> Overlay:
 def _phenotypes(site: Site, wish: Wish) -> Overlay:
     find = phenotypes_of(site, wish.slide)
     assert find
-    boxes, labels, colours, caption = find()
+    boxes, labels, colours = find()
     shares = np.bincount(labels, minlength=len(colours)) / len(labels)
     swatches = [(f"{name}, {share:.0%}", colours[name]) for name, share in zip(colours, shares, strict=True)]
     raster = Raster.of_tiles(boxes, labels + 1, _palette(list(colours.values())))
-    return Overlay(raster, {"caption": caption, "swatches": swatches})
+    random, examples = np.random.default_rng(0), {}
+    for number, name in enumerate(colours):
+        drawn = random.permutation(boxes[labels == number])[:_EXAMPLES]
+        examples[f"{name}, at random"] = [{"box": box, "text": ""} for box in drawn.tolist()]
+    return Overlay(raster, {"caption": "As of the study's last run", "swatches": swatches}, examples)
 
 
 _PAINTERS: dict[str, Callable[[Site, Wish], Overlay]] = {
@@ -130,11 +135,14 @@ def _scaled(
     most = max(np.quantile(abs(values), 0.995, method="higher"), 1e-12)
     shares = 0.5 + values / most / 2 if signed else values / most
     ramp = colour(np.linspace(0, 1, _STEPS), "RdBu_r" if signed else "viridis")
-    colours = np.pad(np.pad(ramp, ((0, 0), (0, 1)), constant_values=255), ((1, 0), (0, 0)))
+    # Values near zero fade, since a pale or purple film over H&E reads as stain.
+    alpha = (abs(np.linspace(-1 if signed else 0, 1, _STEPS)) / _SOLID).clip(0.1, 1)
+    ramp = np.column_stack([ramp, np.rint(255 * alpha).astype(np.uint8)])
+    colours = np.pad(ramp, ((1, 0), (0, 0)))
     end = form.format(most)
     legend = {
         "caption": caption,
-        "ramp": [f"#{bytes(rgb).hex()}" for rgb in ramp[np.linspace(0, _STEPS - 1, 17).astype(int)]],
+        "ramp": [f"#{bytes(rgba).hex()}" for rgba in ramp[np.linspace(0, _STEPS - 1, 17).astype(int)]],
         "ends": [f"against, −{end}", f"for, +{end}"] if signed else ["0", end],
     }
     return 1 + np.rint(shares.clip(0, 1) * (_STEPS - 1)).astype(np.uint8), colours, legend

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib import color_sequences
+from matplotlib.colors import to_hex
 
 from cpath_race.errors import InputError
 from cpath_race.explain.regions import Regions
@@ -16,13 +18,18 @@ from cpath_race.service.site import Site
 from cpath_race.studies.features import held_store
 from cpath_race.studies.tiles import REGIONS_FILE
 
+_COLOURS = [
+    *PALETTE,
+    *(to_hex(rgb) for name in ("tab20b", "Set3", "Paired") for rgb in color_sequences[name]),
+]
+"""The report's, and then enough others that no two phenotypes share one."""
+
 
 class Named(NamedTuple):
     boxes: np.ndarray
     labels: np.ndarray
     """Positions in ``colours``."""
     colours: dict[str, str]
-    caption: str
 
 
 def phenotypes_of(site: Site, slide: Listed) -> Callable[[], Named] | None:
@@ -42,8 +49,8 @@ def phenotypes_of(site: Site, slide: Listed) -> Callable[[], Named] | None:
             raise InputError(
                 "The slide's tiles have changed since they were given phenotypes. Run the study again."
             )
-        colours = {name: PALETTE[number % len(PALETTE)] for number, name in enumerate(regions.names)}
-        return Named(boxes, labels, colours, "As of the study's last run")
+        colours = dict(zip(regions.names, _COLOURS, strict=False))
+        return Named(boxes, labels, colours)
 
     return find
 

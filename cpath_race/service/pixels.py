@@ -12,8 +12,10 @@ from typing import Any, TypeVar
 from cpath_race.errors import SlideError
 from cpath_race.service import decoding
 from cpath_race.service.catalogue import Listed
+from cpath_race.service.jobs import OWN_KEY
 from cpath_race.service.recent import Recent
 from cpath_race.slides.readers import ReaderLostError, Readers, cores
+from cpath_race.slides.slide import GIVE_SCALE
 
 T = TypeVar("T")
 
@@ -73,5 +75,7 @@ class Pixels:
 
 
 def unnamed(error: SlideError, slide: Listed) -> str:
-    path = slide.source.path
-    return str(error).replace(str(path), "the file").replace(path.name, "the file") if path else str(error)
+    why, path = str(error), slide.source.path
+    if slide.cohort == OWN_KEY:  # whoever sent it has neither the command line nor a table
+        why = why.replace(GIVE_SCALE, "Send it again with the scanner's µm/px as slide_mpp.")
+    return why.replace(str(path), "the file").replace(path.name, "the file") if path else why

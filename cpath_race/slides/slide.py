@@ -19,6 +19,7 @@ Decoder: TypeAlias = Callable[[], Iterator[np.ndarray | None]]
 T = TypeVar("T")
 
 PLAUSIBLE_MPP = (0.05, 50.0)
+GIVE_SCALE = "Give the scanner's µm/px with --slide-mpp, or in a slide_mpp column of the cohort table."
 
 
 class Cells(Protocol):
@@ -104,14 +105,13 @@ class Slide:
     def scale(self, override: float | None) -> tuple[float, float]:
         """The µm/px to work with. It is never assumed."""
         mpp = self.mpp if override is None else (override, override)
-        remedy = "Give the scanner's µm/px with --slide-mpp, or in a slide_mpp column of the cohort table."
         if mpp is None:
-            raise SlideError(f"The file states no scale. {remedy}")
+            raise SlideError(f"The file states no scale. {GIVE_SCALE}")
         low, high = PLAUSIBLE_MPP
         if not all(low <= value <= high for value in mpp):
             whose = "The file's" if override is None else "The given"
             raise SlideError(
-                f"{whose} scale, {mpp[0]:.4g} µm/px, is not plausible ({low} to {high:g}). {remedy}"
+                f"{whose} scale, {mpp[0]:.4g} µm/px, is not plausible ({low} to {high:g}). {GIVE_SCALE}"
             )
         return mpp
 

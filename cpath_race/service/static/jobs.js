@@ -11,6 +11,7 @@ async function refresh() {
   const jobs = await api(`api/jobs?limit=${SHOWN}`);
   $("#jobs tbody").replaceChildren(...sending, ...jobs.map(row));
   $("#jobs").hidden = !(sending.size + jobs.length);
+  if (jobs.some(({ error }) => error?.includes("slide_mpp"))) $("#mpp").hidden = false;
   clearTimeout(timer);
   if (jobs.some(({ status }) => status === "queued" || status === "running")) timer = setTimeout(refresh, 1000);
 }
@@ -36,7 +37,7 @@ async function upload(file) {
   const shown = el("tr", {}, el("td", {}, file.name), el("td", { colSpan: 2 }, bar, " Uploading"));
   sending.add(shown);
   await refresh();
-  request.open("POST", `api/uploads?${query({ name: file.name, model: state.model })}`);
+  request.open("POST", `api/uploads?${query({ name: file.name, model: state.model, slide_mpp: $("#mpp").value })}`);
   request.responseType = "json";
   request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
   await new Promise((onloadend) => Object.assign(request, { onloadend }).send(file));

@@ -94,8 +94,10 @@ async function showOverlay(changes) {
   const offered = [["none", "None"], ...kinds];
   const [kind] = offered.find(([one]) => one === state.overlay) ?? offered[chosenClass && kinds.length ? 1 : 0];
   $("#overlays").hidden = !kinds.length;
+  const focused = $("#kinds").contains(document.activeElement);
   $("#kinds").replaceChildren(...offered.map(([one, title]) =>
     el("button", { ariaPressed: one === kind, onclick: () => showOverlay({ overlay: one }) }, title)));
+  if (focused) $("#kinds [aria-pressed=true]").focus();
   $("#shown").hidden = kind === "none";
   $("#legend").replaceChildren(el("progress"));
   $("#top").replaceChildren();
@@ -117,7 +119,7 @@ async function showOverlay(changes) {
 
 function drawLegend({ caption, ramp, ends, swatches = [] }, name) {
   return el("div", {},
-    el("div", { className: "quiet" }, name ? `${name}: ${caption}` : caption),
+    el("div", { className: "quiet" }, name ? `${caption}, for ${name}` : caption),
     ramp && el("div", { className: "ramp", style: `background: linear-gradient(90deg, ${ramp})` }),
     ends && el("div", { className: "row ends" }, ends.map((end) => el("span", {}, end))),
     swatches.map(([text, colour]) =>
@@ -125,13 +127,19 @@ function drawLegend({ caption, ramp, ends, swatches = [] }, name) {
 }
 
 function topTile({ box, text }) {
-  const onclick = () => (remember({ box: box.join() }), stage.visit(box));
-  return el("button", { onclick, title: "Go to this tile" },
-    slide.deep && el("img", { src: `${view}/picture.jpg?box=${box}`, alt: "" }), text);
+  return el("button", { onclick: () => visit(box), title: "Go to this tile" },
+    slide.deep ? [el("img", { src: `${view}/picture.jpg?box=${box}`, alt: "", loading: "lazy" }), text] : text || "Go");
+}
+
+/** With no box, the outline goes. */
+function visit(box, immediately) {
+  remember({ box: box?.join() });
+  $("#leave").hidden = !box;
+  box ? stage.visit(box, immediately) : stage.leave();
 }
 
 function blend() {
-  const shown = $("#visible").checked && !$("#shown").hidden;
+  const shown = !$("#hide").checked && !$("#shown").hidden;
   stage.blend(shown ? Number($("#opacity").value) : 0, shown && $("#grey").checked);
 }
 
@@ -140,13 +148,14 @@ offerNeighbours();
 if (model) await predict();
 if (stage) {
   await stage.opened;
-  if (state.box) stage.visit(state.box.split(",").map(Number), true);
+  if (/^\d+(,\d+){3}$/.test(state.box)) visit(state.box.split(",").map(Number), true);
+  $("#leave").onclick = () => visit();
   if (state.opacity) $("#opacity").value = state.opacity;
   $("#grey").checked = Boolean(state.grey);
   $("#shown").oninput = blend;
   $("#shown").onchange = () => remember({ opacity: $("#opacity").value, grey: $("#grey").checked ? 1 : "" });
   addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
-    const box = { o: "#visible", g: "#grey" }[key.toLowerCase()];
+    const box = { h: "#hide", g: "#grey", escape: "#leave" }[key.toLowerCase()];
     if (box && !ctrlKey && !metaKey && target.tagName !== "SELECT") $(box).click();
   });
   showOverlay();

@@ -20,6 +20,7 @@ export class Stage {
       navigatorPosition: "BOTTOM_RIGHT",
       navigatorAutoFade: false,
       navigatorBackground: "#fff",
+      navigatorOpacity: 1,
       animationTime: 0.4,
       maxZoomPixelRatio: tiles ? 4 : 8,
       minZoomImageRatio: 0.7,
@@ -31,7 +32,9 @@ export class Stage {
     this.opened = new Promise((resolve) => this.viewer.addOnceHandler("open", resolve)).then(() => this.#addGreying());
     this.viewer.addHandler("viewport-change", () => this.#measure());
     this.viewer.addHandler("tile-load-failed", () => notify("Part of the slide could not be loaded. Reload the page to learn why."));
-    this.viewer.addHandler("canvas-key", (event) => (event.preventDefaultAction = /^[rf]$/i.test(event.originalEvent.key)));
+    this.viewer.addHandler("canvas-key", (event) => (event.preventDefaultAction = event.originalEvent.key === "f")); // a mirror image misleads
+    for (const event of ["animation-start", "animation-finish", "update-viewport"]) this.viewer.addHandler(event, () => this.#tellBusy());
+    this.viewer.world.addHandler("add-item", ({ item }) => item.addHandler("fully-loaded-change", () => this.#tellBusy()));
     this.#offerZooms();
   }
 
@@ -44,7 +47,11 @@ export class Stage {
     this.viewer.addTiledImage({
       tileSource: { ...this.#pyramid(address), hasTransparency: () => true },
       opacity: this.opacity,
-      success: ({ item }) => (turn === this.#turn ? (this.layer = item).setOpacity(this.opacity) : world.removeItem(item)),
+      success: ({ item }) => {
+        if (turn !== this.#turn) return world.removeItem(item);
+        (this.layer = item).setOpacity(this.opacity);
+        this.#bare();
+      },
     });
   }
 
@@ -54,7 +61,7 @@ export class Stage {
     this.greying?.setOpacity(Number(grey));
   }
 
-  /** Go to a box, with its surroundings, and outline it. */
+  /** Go to a box, with its surroundings, outline it, and keep the overlay off it. */
   visit([x, y, width, height], immediately) {
     const box = new OpenSeadragon.Rect(x, y, width, height).times(1 / this.width);
     const room = $("#view").clientHeight / 3 / this.width; // no closer than three screen pixels to one
@@ -62,6 +69,26 @@ export class Stage {
     this.viewer.viewport.fitBounds(new OpenSeadragon.Rect(across - side / 2, down - side / 2, side, side), immediately);
     this.viewer.clearOverlays();
     this.viewer.addOverlay(el("div", { className: "outline" }), box);
+    this.visited = box;
+    this.#bare();
+  }
+
+  leave() {
+    this.viewer.clearOverlays();
+    this.visited = null;
+    this.#bare();
+  }
+
+  /** The second polygon runs the other way round, which makes it a hole. */
+  #bare() {
+    const corners = (box) => [box.getTopLeft(), box.getTopRight(), box.getBottomRight(), box.getBottomLeft()];
+    for (const item of [this.layer, this.greying].filter(Boolean)) {
+      if (!this.visited) item.resetCroppingPolygons();
+      else {
+        const [whole, hole] = [item.getBounds(), this.visited].map((box) => corners(item.viewportToImageRectangle(box)));
+        item.setCroppingPolygons([whole, hole.reverse()]);
+      }
+    }
   }
 
   /** A plain layer between the slide and the overlay, which takes the colour out of what is under it. */
@@ -78,6 +105,12 @@ export class Stage {
       }));
   }
 
+  /** Until its tiles arrive, a blurred picture could be taken for the real one. */
+  #tellBusy() {
+    const shown = [this.viewer.world.getItemAt(0), this.layer].filter((item) => item?.getOpacity());
+    $("#view").ariaBusy = this.viewer.isAnimating() || !shown.length || shown.some((item) => !item.getFullyLoaded());
+  }
+
   #pyramid(getTileUrl) {
     return { width: this.width, height: this.height, tileSize: TILE, tileOverlap: 0, minLevel: Math.min(8, Math.ceil(Math.log2(this.width))), getTileUrl };
   }
@@ -90,7 +123,8 @@ export class Stage {
     $("#zooms").replaceChildren(
       button("Fit", () => viewport.goHome()),
       ...powers.map((power) => button(`${power}×`, () => zoom((power * this.mpp) / 10))),
-      this.mpp ? el("output") : button("1:1", () => zoom(1)),
+      ...(this.mpp ? [] : [button("1:1", () => zoom(1))]),
+      button("Turn", () => viewport.setRotation(viewport.getRotation() + 90)),
     );
   }
 
@@ -102,6 +136,6 @@ export class Stage {
     $("#scale").hidden = false;
     $("#scale span").textContent = microns >= 1000 ? `${microns / 1000} mm` : `${microns} µm`;
     $("#scale i").style.width = `${microns * pixelsAMicron}px`;
-    $("#zooms output").textContent = `${Number((10 * pixelsAMicron).toPrecision(2))}×`;
+    $("#scale output").textContent = `at ${Number((10 * pixelsAMicron).toPrecision(2))}×`;
   }
 }
