@@ -19,8 +19,8 @@ from cpath_race.slides.slide import GIVE_SCALE
 
 T = TypeVar("T")
 
-PATIENCE = 20.0
-"""Seconds that a reader may go without progress."""
+PATIENCE = 60.0
+"""Seconds that a reader may go without progress. Its imports count, and on a busy network disk they are slow."""
 _REST = 30.0  # seconds for which a file that failed is not tried again
 _SPARE = 4
 

@@ -1,0 +1,151 @@
+"""A study's slides over HTTP: the list, predictions, attention, tiles and overlays."""
+
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cpath_race as cr
+from cpath_race.errors import InputError, SlideError
+from cpath_race.service.rasters import Raster
+from cpath_race.service.settings import Settings
+from tests.service.builders import MARKED, SIZE, picture
+from tests.studies.builders import QUICK, run_file, write_study
+
+MODEL = "models/main/all/synthetic"
+
+
+def ids(client, **query):
+    return [slide["slide"] for slide in client.get("/api/slides", params=query).json()["slides"]]
+
+
+def test_the_list_has_the_reports_predictions_first(client, study):
+    saved = pd.read_csv(study / MODEL / "predictions.csv", index_col="slide")
+    listed = client.get("/api/slides", params={"limit": 9}).json()
+    *held_out, trained = listed["slides"]
+    assert listed["total"] == 24
+    assert {one["slide"]: one["prediction"]["probabilities"]["B"] for one in held_out} == pytest.approx(
+        saved["p_B"].to_dict()
+    )
+    assert (trained["split"], trained["prediction"]) == ("train", None)
+
+
+def test_the_list_is_searched_sorted_and_paged(client):
+    assert ids(client, search="s02") == ["S020", "S021", "S022", "S023"]
+    assert ids(client, search="GROUP=b split=val") == ["S001", "S003", "S005", "S007"]
+    assert set(ids(client, sort="-p_B", limit=4)) == {"S001", "S003", "S005", "S007"}
+    assert ids(client, sort="-slide", offset=1, limit=2) == ["S022", "S021"]
+    assert ids(client, search='(.* "') == []
+
+
+def test_attention_is_the_saved_models(client, study):
+    seen = cr.load_model(study / MODEL).attention(cr.open_store(study.parent / "store")["S001"])
+    given = client.get("/api/slides/S001/attention").json()
+    for name in ("probabilities", "boxes", "scores", "contributions"):
+        np.testing.assert_allclose(given[name], getattr(seen, name), atol=1e-5)
+    assert client.get("/api/slides/S009/prediction").json()["predicted"] == "B"
+
+
+def test_a_cross_validated_slide_is_judged_by_the_fold_that_held_it_out(study, serve, tmp_path):
+    table = pd.read_csv(study.parent / "cohort.csv").drop(columns="split")
+    table["slide"] = [f"S{number:03d}" for number in table.index]
+    model = {"folds": 2, "training": QUICK | {"epochs": 2}}
+    run_file(
+        write_study(tmp_path, table, cr.open_store(study.parent / "store"), {"performance": None}, model)
+    )
+    saved, client = pd.read_csv(tmp_path / "out" / MODEL / "predictions.csv"), serve(tmp_path / "out")
+    given = [client.get(f"/api/slides/{id}/attention").json()["probabilities"][1] for id in saved["slide"]]
+    np.testing.assert_allclose(given, saved["p_B"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "words"),
+    [
+        ("/api/slides/S999/prediction", 404, "no slide 'S999'"),
+        ("/api/slides?model=main/all/synthetik", 404, "main/all/synthetic"),
+        ("/api/slides?sort=grop", 400, "group"),
+        ("/api/slides?limit=1001", 422, "limit"),
+        ("/view/S001/overlays/attention?class_name=C", 400, "no class 'C'"),
+        ("/view/S001/overlays/label", 400, "no overlay"),
+        ("/view/S001/tiles/12/0_0.jpg", 404, "no such tile"),
+        ("/view/S001/tiles/11/8_0.jpg", 404, "no such tile"),
+    ],
+)
+def test_a_bad_request_gets_a_sentence(client, address, status, words):
+    answer = client.get(address)
+    assert answer.status_code == status
+    assert words in answer.json()["detail"]
+
+
+def test_openapi_describes_the_api(client):
+    description = client.get("/openapi.json").json()
+    assert {"/health", "/api/slides", "/api/slides/{key}/attention", "/api/jobs", "/api/uploads"} <= set(
+        description["paths"]
+    )
+    assert description["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
+
+
+@pytest.mark.parametrize("level", [11, 9])
+def test_tiles_of_the_slide_and_of_its_overlay_agree_on_the_marked_place(client, level):
+    step, query = 2 ** (11 - level), {"width": SIZE[0], "height": SIZE[1], "class_name": "B"}
+    (column, left), (row, top) = (divmod(round(corner / step), 256) for corner in MARKED[:2])
+    image = picture(client.get(f"/view/S001/tiles/{level}/{column}_{row}.jpg"))
+    layer = picture(client.get(f"/view/S001/overlays/attention/{level}/{column}_{row}.png", params=query))
+    for found in (image[..., 0] < 128, layer[..., 0] > 240):  # blue paint; the yellow end of the scale
+        np.testing.assert_allclose(np.argwhere(found).min(axis=0), (top, left), atol=1)
+
+
+def test_each_overlay_has_a_legend_and_the_planted_tile_is_on_top(client):
+    def described(kind):
+        return client.get(f"/view/S001/overlays/{kind}", params={"class_name": "B"}).json()
+
+    assert dict(described("attention")["top"])["Most attended"][0]["box"] == list(MARKED)
+    assert dict(described("contribution")["top"])["Most for"][0]["box"] == list(MARKED)
+    assert described("contribution")["legend"]["ends"][0].startswith("against")
+    query = {"width": SIZE[0], "height": SIZE[1]}
+    mask = picture(client.get("/view/S001/overlays/tissue/8/0_0.png", params=query))[..., 3]
+    assert mask[10:60, 10:100].all() and not mask[165:].any()
+
+
+def test_tiles_on_no_common_grid_are_all_drawn():
+    corners = np.random.default_rng(0).integers(0, 90_000, (3000, 2))
+    boxes = np.hstack([corners, np.full_like(corners, 500)])
+    raster = Raster.of_tiles(boxes, np.ones(3000, int), np.zeros((2, 4), np.uint8))
+    columns, rows = raster.xs.searchsorted(corners[:, 0] + 250), raster.ys.searchsorted(corners[:, 1] + 250)
+    assert raster.codes[rows, columns].all() and max(raster.codes.shape) <= 2049
+
+
+def test_a_broken_slide_fails_its_own_request_and_shows_its_stored_thumbnail(client, study):
+    (study.parent / "slides/S022.svs").write_bytes(b"II*\0 and no more")
+    answer = client.get("/view/S022/tiles/8/0_0.jpg")
+    assert answer.status_code == 422 and "damaged" in answer.text and str(study.parent) not in answer.text
+    facts = client.get("/view/S022").json()
+    assert (facts["deep"], facts["size"]) == (False, list(SIZE))
+    assert picture(client.get("/view/S022/picture.jpg")).shape[:2] == (350, 500)
+    assert client.get("/view/S001/tiles/8/0_0.jpg").status_code == 200
+
+
+def test_a_crashed_reader_fails_one_slide(client):
+    with pytest.raises(SlideError, match="crashed"):
+        client.site.pixels.read_from_thread(client.site.slide("S023"), Crash())
+    assert client.get("/view/S023/tiles/8/0_0.jpg").status_code == 422
+    assert client.get("/view/S001/tiles/11/0_0.jpg").status_code == 200
+
+
+class Crash:
+    def __call__(self, path): ...
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_an_output_that_was_moved_with_its_inputs_still_opens(study, serve, tmp_path):
+    moved = shutil.copytree(study.parent, tmp_path / "moved")
+    assert serve(moved / "out").site.slide("S001").source.path == moved / "slides/S001.svs"
+
+
+def test_a_folder_that_is_no_study_is_refused(tmp_path):
+    with pytest.raises(InputError, match="neither a study's output nor a model"):
+        Settings(tmp_path)
