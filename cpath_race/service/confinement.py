@@ -48,8 +48,11 @@ def _borrows(path: Path) -> bool:
     if format == "TIFF":
         import tifffile
 
-        with tifffile.TiffFile(path) as tiff:
-            return tiff.is_ome and any(series.is_multifile for series in tiff.series)
+        try:
+            with tifffile.TiffFile(path) as tiff:
+                return tiff.is_ome and any(series.is_multifile for series in tiff.series)
+        except tifffile.TiffFileError:
+            raise SlideError("The file is damaged or cut short. Copy it again.") from None
     if format == "HDF5":
         import h5py
 
