@@ -1,6 +1,6 @@
 # What does a model see in a close-up of skin that gives away the patient's sex? After the dermoscopy study.
 # Check it with `cpath-race run dermoscopy.yaml --out results --dry-run`. Paths start at this file's folder.
-# For slides, remove `modality` and both `finetune` keys, and name a pathology encoder.
+# For slides, remove `modality`, `counterfactuals` and both `finetune` keys, and name a pathology encoder.
 version: 1
 title: Which concepts give away a patient's sex in dermoscopy?
 attribute: sex
@@ -16,12 +16,12 @@ cohorts:
     split: {test: 0.34, val: 0.066, keep_together: site}
 
 encoders:
-  timm:vit_base_patch16_224:
+  vit-b16:
   resnet50:  # only for clustering
 
 models:
   sex:
-    encoders: &vit timm:vit_base_patch16_224
+    encoders: vit-b16
     training: &training
       seeds: [0, 1, 2, 3, 4]  # the replicates
       epochs: 30
@@ -38,7 +38,7 @@ models:
       flip: none
   melanoma:
     label: melanoma
-    encoders: *vit
+    encoders: vit-b16
     training:
       <<: *training
       seeds: [0, 1, 2]
@@ -56,12 +56,12 @@ analyses:
     columns: [diagnosis]  # the paper also has the type of dermoscopy
     age: age
     label: melanoma
-    positive: yes
+    positive: "yes"
 
   # Train where melanoma goes with one sex, and test where it goes with the other.
   prevalence_shift:
     model: melanoma
-    positive: yes
+    positive: "yes"
     groups: [female, male]
     scale: odds
     ratios: [0, 0.25, 0.5, 1, 2, 4, inf]
@@ -69,7 +69,7 @@ analyses:
   # The loop: look at the clusters, label what you see on a few images, and run again. The paper labelled 500
   # images of each sex. Label them on the map of `cpath-race serve`, or in tables with a column for each concept.
   concepts:
-    encoder: *vit
+    encoder: vit-b16
     names: [hair, sticker, redness, ruler, pigmentation, gel]
     # labels: concepts.csv
 
@@ -86,6 +86,15 @@ analyses:
   # naming:
   #   endpoint: http://localhost:8000/v1
   #   model: your-vision-language-model
+
+  # Pairs of generated images that the model calls female and male. It needs a GPU, and images rather than slides.
+  counterfactuals:
+    model: sex
+    generator: {size: 256, images: 25000000}  # `weights` starts from a checkpoint
+    encoder: resnet50
+    latents: 1000
+    concepts: [hair, sticker, redness, ruler, pigmentation, gel]
+    # answers: [answers.csv]  # the blinded review sheet, once it is filled in
 
   # The share of the AUC that each concept explains, and all of them together.
   balancing:

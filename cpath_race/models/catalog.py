@@ -26,7 +26,7 @@ class Spec:
     """For timm. ``swiglu=True`` stands for its packed SwiGLU layer with SiLU."""
     file: str = "model.safetensors"
     gated: bool = False
-    layout: Literal["timm", "transformers-dinov2"] = "timm"
+    layout: Literal["timm", "transformers"] = "timm"
     """How the checkpoint names its tensors."""
     mpp: float = 0.5
     tile_size: int = 224
@@ -125,12 +125,12 @@ ENCODERS: dict[str, Spec] = {
     "phikon-v2": Spec(
         *("vit_large_patch14_dinov2", "owkin/phikon-v2", "Owkin non-commercial", 303.4, 1024),
         arguments=_DINO | {"patch_size": 16},
-        layout="transformers-dinov2",
+        layout="transformers",
     ),
     "midnight-12k": Spec(
         *("vit_giant_patch14_dinov2", "kaiko-ai/midnight", "MIT", 1134.8, 3072),
         arguments=_DINO,
-        layout="transformers-dinov2",
+        layout="transformers",
         norm=_HALF,
         output="class+mean",
     ),
@@ -153,11 +153,17 @@ ENCODERS: dict[str, Spec] = {
     "dinov2-small": Spec(
         *("vit_small_patch14_dinov2", "facebook/dinov2-small", _APACHE, 21.6, 384),
         arguments=_DINO,
-        layout="transformers-dinov2",
+        layout="transformers",
         verified=True,
     ),
     "resnet18": Spec("resnet18", "timm/resnet18.a1_in1k", _APACHE, 11.2, 512, input_size=None, verified=True),
     "resnet50": Spec(
         "resnet50", "timm/resnet50.a1_in1k", _APACHE, 23.5, 2048, input_size=None, verified=True
+    ),
+    "vit-b16": Spec(
+        *("vit_base_patch16_224", "google/vit-base-patch16-224", _APACHE, 85.8, 768),
+        layout="transformers",
+        norm=_HALF,
+        verified=True,
     ),
 }

@@ -23,7 +23,9 @@ Tensors: TypeAlias = dict[str, Tensor]
 
 _CONTAINERS = ("teacher", "state_dict", "model")
 _WRAPPERS = ("module.", "backbone.", "encoder.")
-_DINOV2_NAMES = {
+_TRANSFORMERS_NAMES = {
+    r"^vit\.": "",
+    r"^classifier": "head",
     r"embeddings\.position_embeddings": "pos_embed",
     r"embeddings\.patch_embeddings\.projection": "patch_embed.proj",
     r"^embeddings\.": "",
@@ -33,6 +35,10 @@ _DINOV2_NAMES = {
     r"layer_scale(\d)\.lambda1": r"ls\1.gamma",
     r"weights_in": "fc1",
     r"weights_out": "fc2",
+    r"intermediate\.dense": "mlp.fc1",
+    r"output\.dense": "mlp.fc2",
+    r"layernorm_before": "norm1",
+    r"layernorm_after": "norm2",
     r"^layernorm": "norm",
 }
 
@@ -89,7 +95,7 @@ def load_weights(network: nn.Module, file: Path, spec: Spec, name: str) -> None:
     if (file / file_name(name)).is_dir():  # a folder that `encoders fetch` filled
         file /= file_name(name)
     tensors = _read(file / spec.file if file.is_dir() else file)
-    if spec.layout == "transformers-dinov2" and "embeddings.cls_token" in tensors:
+    if spec.layout == "transformers" and any(key.endswith("embeddings.cls_token") for key in tensors):
         tensors = _from_transformers(tensors, wanted["pos_embed"].shape[1])
     for wrapper in _WRAPPERS:
         if not any(key.startswith(wrapper) for key in wanted):
@@ -151,7 +157,7 @@ def _read(file: Path) -> Tensors:
 def _from_transformers(theirs: Tensors, tokens: int) -> Tensors:
     ours = {}
     for key, tensor in theirs.items():
-        for pattern, replacement in _DINOV2_NAMES.items():
+        for pattern, replacement in _TRANSFORMERS_NAMES.items():
             key = re.sub(pattern, replacement, key)
         ours[key] = tensor
     for key in [key for key in ours if ".query." in key]:
