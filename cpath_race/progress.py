@@ -1,4 +1,4 @@
-"""Progress on long work: a bar with time left on a terminal, plain lines in a log."""
+"""Progress on long work: a bar with time left on a terminal or in a notebook, plain lines in a log."""
 
 import logging
 import sys
@@ -15,7 +15,9 @@ _SECONDS_BETWEEN_LINES = 15
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each amount of work done."""
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+    if "ipykernel" in sys.modules:
+        yield from _notebook_bar(title, total)
+    elif sys.stderr.isatty():
         yield from _bar(title, total)
     else:
         yield _lines(title, total)
@@ -34,6 +36,15 @@ def _bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
     with rich.Progress(*columns, console=Console(stderr=True), speed_estimate_period=600) as bar:
         task = bar.add_task(title, total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+def _notebook_bar(title: str, total: int) -> Iterator[Callable[[float], None]]:
+    """Plain text, because rich draws nothing in a notebook that lacks ipywidgets."""
+    from tqdm import tqdm
+
+    layout = "{desc}: {n:,.0f} of {total:,} |{bar:30}| {remaining} left"
+    with tqdm(desc=title, total=total, bar_format=layout, delay=1, leave=False) as bar:
+        yield lambda amount: bar.update(min(amount, total - bar.n))
 
 
 def _lines(title: str, total: int) -> Callable[[float], None]:
