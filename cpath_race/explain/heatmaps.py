@@ -70,6 +70,7 @@ def class_sheet(
     relative = attention * len(attention)
     # A lone extreme tile would leave every other one dark, so the scales end at the 99.5th percentile.
     most, reach = (max(np.quantile(abs(v), 0.995, method="higher"), 1e-12) for v in (relative, contributions))
+    most = max(most, 2)  # or even attention would be drawn as the strongest, everywhere
     panels = [
         (_numbered(canvas, top), "Most attended tiles", None),
         (
@@ -133,4 +134,4 @@ def font(size: int, text: str = "") -> ImageFont.FreeTypeFont:
 @cache
 def _font(size: int, wide: bool) -> ImageFont.FreeTypeFont:
     families = [CJK_FONT] * wide + [FONT]
-    return ImageFont.truetype(font_manager.findfont(font_manager.FontProperties(families)), size)
+    return ImageFont.truetype(font_manager.findfont(font_manager.FontProperties(family=families)), size)
