@@ -79,11 +79,10 @@ def from_hub(name: str, spec: Spec) -> Path:
                 "Set HF_HOME to a folder with room that you can write to."
             ) from None
         page = f"https://huggingface.co/{spec.hub_id}"
-        remedy = (
-            f"It is gated: ask for access at {page}, then sign in with `hf auth login` or set HF_TOKEN"
-            if spec.gated or isinstance(error, GatedRepoError)
-            else f"Check that {page} can be reached"
-        )
+        remedy = f"It is gated: ask for access at {page}, then sign in with `hf auth login` or set HF_TOKEN"
+        # The hub reports a lost connection just as it does a token that may not read gated models.
+        if not isinstance(error, GatedRepoError):
+            remedy = f"Check that {page} can be reached" + f". {remedy}" * spec.gated
         raise InputError(
             f"Cannot download the weights of {name} ({type(error).__name__}). {remedy}. "
             f"Or give a local copy of {spec.file} with --weights; `cpath-race encoders fetch` makes one."
