@@ -9,11 +9,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from cpath_race.errors import InputError
 
 StrPath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
 
 PARTIAL = ".partial-"
 """Prefix of anything still being written. Readers ignore it."""
@@ -46,9 +47,16 @@ def file_name(text: str) -> str:
     return text if text and plain == text else f"{plain}-{key(text)[:8]}".lstrip("-")
 
 
+def from_home(given: T) -> T | str:
+    """A path that starts with ``~``, spelt out. Anything else is returned as it is."""
+    if isinstance(given, str | os.PathLike) and os.fspath(given).startswith("~"):
+        return os.path.expanduser(given)  # noqa: PTH111 (Path's method raises for a name such as ~1.svs)
+    return given
+
+
 def output_folder(path: StrPath) -> Path:
     """Create a folder for results now, so that no work is spent on what cannot be saved."""
-    folder = Path(path)
+    folder = Path(from_home(path))
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

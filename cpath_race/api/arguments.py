@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from cpath_race.artifacts import from_home
 from cpath_race.cohorts import Source
 from cpath_race.errors import InputError, check_range, suggestion
 from cpath_race.slides.slide import PLAUSIBLE_MPP
@@ -21,34 +22,32 @@ T = TypeVar("T")
 
 _KINDS: dict[Any, str] = {PathLike: "a path", float: "a number", int: "a whole number"}
 _PLAIN = ("builtins", "os", "collections.abc")
-_WIDER: dict[Any, type] = {
-    float: Real,
-    int: Integral,
-    Sequence: Iterable,
-}  # NumPy's numbers and arrays will do
+# NumPy's numbers and arrays will do.
+_WIDER: dict[Any, type] = {float: Real, int: Integral, Sequence: Iterable}
 
 
 def checked(function: Callable[P, T]) -> Callable[P, T]:
-    """Refuse by name what is given for a path or a number and is none. It would fail far from its cause."""
+    """Refuse by name what is given for a path or a number and is none, and read ``~`` in a path as a shell would."""
     signature = inspect.signature(function)
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> T:
-        for name, value in signature.bind_partial(*arguments, **keywords).arguments.items():
-            kinds = [
-                get_origin(kind) or kind for kind in _alternatives(signature.parameters[name].annotation)
-            ]
-            wanted = [_KINDS[kind] for kind in kinds if kind in _KINDS]
-            if wanted and not isinstance(value, tuple(_WIDER.get(kind, kind) for kind in kinds)):
-                others = "".join(f" or a {kind.__name__}" for kind in kinds if kind.__module__ not in _PLAIN)
-                raise InputError(f"{name} is {reprlib.repr(value)}. Give {wanted[0]}{others}.")
-        return function(*arguments, **keywords)
+        bound = signature.bind_partial(*arguments, **keywords)
+        for name, value in bound.arguments.items():
+            bound.arguments[name] = _checked(name, value, signature.parameters[name].annotation)
+        return function(*bound.args, **bound.kwargs)
 
     return call
 
 
-def _alternatives(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+def _checked(name: str, value: Any, annotation: Any) -> Any:
+    alternatives = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    kinds = [get_origin(kind) or kind for kind in alternatives]
+    wanted = [_KINDS[kind] for kind in kinds if kind in _KINDS]
+    if wanted and not isinstance(value, tuple(_WIDER.get(kind, kind) for kind in kinds)):
+        others = "".join(f" or a {kind.__name__}" for kind in kinds if kind.__module__ not in _PLAIN)
+        raise InputError(f"{name} is {reprlib.repr(value)}. Give {wanted[0]}{others}.")
+    return from_home(value) if PathLike in kinds else value
 
 
 def several(value: Any) -> list[Any]:

@@ -119,6 +119,8 @@ def read_cases(table: pd.DataFrame, plan: Plan, patient_column: str | None = Non
         checked_split(pd.Series(np.where(training, "train", "test"), table.index), ids)
     known = (ids != "").to_numpy()
     if not (audited := known & ~training).any():
+        if not known.any():
+            raise InputError(f"The column {ids.name!r} is empty. Fill in each row's patient.")
         cause = "has the split train" if training.all() else "is a training row or has no patient"
         raise InputError(
             f"Every row {cause}. An audit needs predictions for patients whom the model never saw."

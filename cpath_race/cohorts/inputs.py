@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from cpath_race.artifacts import from_home
 from cpath_race.cohorts.cohort import Columns, check_ids, read_cohort
 from cpath_race.cohorts.files import IMAGES, SLIDES, Source, as_sources, slide_id, walk
 from cpath_race.cohorts.tables import TABLES, Table
@@ -57,7 +58,7 @@ def input_items(inputs: Inputs) -> list[Table]:
             )
     if not items:
         raise InputError("No input was given. Name a slide, a folder of slides or a cohort table.")
-    return items
+    return list(map(from_home, items))
 
 
 def is_table(item: Table) -> bool:

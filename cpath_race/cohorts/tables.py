@@ -22,6 +22,7 @@ Table: TypeAlias = StrPath | pd.DataFrame
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (*WORKBOOKS, *(kind + packed for kind in (".csv", ".tsv", ".txt") for packed in ("", ".gz")))
+_TOTALS = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -142,6 +143,8 @@ def _frame(name: str, header: list[str], rows: Iterable[Row]) -> pd.DataFrame:
             body[line] = cells[:width] + [""] * (width - len(cells))
         if len(body) > most:
             raise too_large(name)
+    if len(body) > 1 and _TOTALS.fullmatch(body[last := next(reversed(body))][0]):
+        del body[last]
     if not body:
         raise InputError(f"{name} has a header but no rows.")
     table = pd.DataFrame(list(body.values()), index=list(body), columns=header, dtype=object)

@@ -25,7 +25,7 @@ def is_missing(column: pd.Series) -> pd.Series:
 def fold(text: str) -> str:
     """The form in which two spellings of one value agree. A column with gaps is often saved with 1 as ``1.0``."""
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else " ".join(normalize("NFC", text).split()).casefold()
+    return whole[1] if whole else " ".join(normalize("NFKC", text).split()).casefold()
 
 
 def find_value(name: str, values: Iterable[str], key: str) -> str:

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
-from cpath_race.artifacts import StrPath, file_name, output_folder, written_aside
+from cpath_race.artifacts import StrPath, file_name, from_home, output_folder, written_aside
 from cpath_race.errors import InputError, counted, listing, suggestion
 from cpath_race.features.arrays import GROUP, MALFORMED, read_group, write_group
 from cpath_race.features.marks import visible
@@ -27,7 +27,7 @@ def open_store(path: StoreLike, encoder: str | None = None) -> FeatureStore:
         path = path.path
     if not isinstance(path, str | PathLike):
         raise InputError(f"A store is named by its folder, not by a {type(path).__name__}.")
-    folders = set_folders(Path(path))
+    folders = set_folders(Path(from_home(path)))
     named = [folder for folder in folders if encoder and folder.name == file_name(encoder)]
     sets = {_recipe(folder).encoder: folder for folder in named or folders}
     if not sets:

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from torch import nn
 
 import cpath_race as cr
+from cpath_race.cohorts import gather
 from cpath_race.errors import InputError
 from cpath_race.inference.targets import make_target
 
@@ -53,3 +55,17 @@ def test_a_module_of_the_wrong_shape_is_refused_before_any_work(function, expect
 
 def test_a_modules_width_is_that_at_the_tile_size_in_use():
     assert make_target(nn.Flatten(), tile_size=np.int64(16)).recipe.width == 3 * 16 * 16
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.svs").touch()
+    table = pd.DataFrame(
+        {"patient": range(8), "sex": [*"FFMM"] * 2, "ill": [0, 1] * 4, "p": np.arange(8) / 8}
+    )
+    table.to_csv(tmp_path / "scores.csv")
+    cr.audit("~/scores.csv", "sex", "ill", "p", out="~/audit")
+    assert (tmp_path / "audit" / "results.csv").is_file() and not (tmp_path / "~").exists()
+    for inputs in (["~/a.svs"], pd.DataFrame({"slide": ["~/a.svs"]})):
+        assert gather(inputs)[1][0].path == tmp_path / "a.svs"

@@ -33,6 +33,7 @@ def workbook(path, **sheets):
         "\ufeffslide;patient;grade\r\n007;1E5;None\r\n12.10;P, 2;µ",
         "slide\tpatient\tgrade\t\n 007\t1E5 \tNone\t\n\n\t\t\n12.10\tP, 2\tµ\t\n",
         'Skin cohort, 2024\n\nslide, patient, grade\r007, 1E5, None\rslide,patient,grade\r12.10, "P, 2", µ\r',
+        "slide;patient;grade\n007;1E5;None\n12.10;P, 2;µ\nTotal;2;\n",
         "sep=;\n;slide;patient;grade\n0;007;1E5;None\n1;12.10;P, 2;µ\n",
     ],
 )
@@ -125,3 +126,7 @@ def test_slides_in_place_of_a_table_are_pointed_to_the_cohort_command(make):
     for path, kind in ((slide, "an image"), (slide.parent, "a folder")):
         with pytest.raises(InputError, match=f"is {kind}.*cpath-race cohort"):
             read_table(path)
+
+
+def test_a_letter_typed_at_full_width_is_the_same_group():
+    assert categories(pd.Series(["F", "F", "\uff26", "f"])).tolist() == ["F"] * 4
