@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
+from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.errors import counted
 from cpath_race.explain.atlas.contrasts import Contrast, contrast
 from cpath_race.stats.comparison import DETECTED, INCONCLUSIVE, LEVEL
-from cpath_race.stats.performance import MIN_PATIENTS
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 Contrasts = Mapping[tuple[str, str], Contrast]

@@ -13,6 +13,8 @@ from cpath_race.errors import InputError, SlideError
 from cpath_race.explain.atlas.warps import Warp
 
 STAGES = {"rigid": "Rigid", "affine": "Affine", "nonlinear": "SyNRA"}
+_SAMPLED, _LEAST_SAMPLES = 0.2, 2000
+"""The share of pixels that ANTs compares by default. In a small image that is so few that good fits go astray."""
 
 
 def require_ants() -> None:
@@ -28,10 +30,13 @@ def register(image: np.ndarray, template: np.ndarray, stage: str) -> Warp:
     os.environ.update(ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS="1", ANTS_RANDOM_SEED="1")
     import ants
 
+    share = min(max(_SAMPLED, _LEAST_SAMPLES / image.size), 1.0)
     with tempfile.TemporaryDirectory() as folder:
         fixed, moving = (ants.from_numpy(np.array(plane, np.float32)) for plane in (template, image))
         try:
-            found = ants.registration(fixed, moving, STAGES[stage], outprefix=f"{folder}/")
+            found = ants.registration(
+                fixed, moving, STAGES[stage], outprefix=f"{folder}/", aff_random_sampling_rate=share
+            )
         except RuntimeError:
             raise SlideError(f"ANTs could not finish the {stage} registration.") from None
         return _as_fields(ants, found["fwdtransforms"], found["invtransforms"], image.shape)

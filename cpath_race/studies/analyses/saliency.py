@@ -11,6 +11,7 @@ from cpath_race.errors import InputError
 from cpath_race.explain.atlas.masks import top_pixels
 from cpath_race.explain.saliency import METHODS, Options, check_method, refusal
 from cpath_race.reports.masking import Masks, map_blocks, masking_blocks, masking_findings
+from cpath_race.stats import metrics
 from cpath_race.stats.bootstrap import estimate
 from cpath_race.stats.comparison import DETECTED, enough_draws, judge, tested
 from cpath_race.stats.results import Row, results_table
@@ -177,6 +178,6 @@ class Saliency(Analysis):
 
 
 def _similarity(method: str, values: np.ndarray, seed: int) -> list[Row]:
-    means = estimate(lambda weights: weights @ values / len(values), np.arange(len(values)), seed=seed)
+    means = estimate(metrics.means(values), np.arange(len(values)), seed=seed)
     start = {"metric": "similarity", "method": method, "patients": len(values)}
     return [start | {"randomised": part} | means[number].columns() for number, part in enumerate(RANDOMISED)]

@@ -1,0 +1,183 @@
+"""The atlas, saliency and frequency analyses, on synthetic radiographs."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+
+from cpath_race.errors import InputError
+from cpath_race.studies import atlases
+from cpath_race.studies.loading import load_study
+from cpath_race.studies.presets import find_preset
+from cpath_race.studies.running import run_study
+from cpath_race.synthetic.chest import PLANTED, radiograph
+from tests.studies.builders import QUICK, one, run_file
+
+pytest.importorskip("ants", reason="the atlas extra is not installed")
+
+SIDE, TRAINED, HELD_OUT = 32, 48, 29
+UPSIDE_DOWN = "P076"
+ANALYSES = {
+    "atlas": {"rounds": 1, "permutations": 200},
+    "saliency": {
+        "methods": ["occlusion", "gradient"],
+        "options": {"window": 8, "stride": 4, "logits": True},
+        "patients": 4,
+        "randomised": 3,
+        "shares": 0.15,
+        "controls": 5,
+    },
+    "frequency": {"cutoffs": [4, 12, 16]},
+}
+
+
+def write_study(folder, tiny, analyses, attribute="group"):
+    study = {
+        "attribute": attribute,
+        "cohorts": {"all": {"table": "cohort.csv", "modality": "radiograph"}},
+        "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": SIDE}},
+        "models": {"main": {"training": QUICK | {"epochs": 15}}},
+        "analyses": analyses,
+    }
+    (folder / "study.yaml").write_text(yaml.safe_dump(study))
+    return folder / "study.yaml"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Group B is denser in one region, and ``coin`` shows nowhere."""
+    folder, random, rows = tmp_path_factory.mktemp("chest"), np.random.default_rng(0), []
+    for number in range(TRAINED + HELD_OUT):
+        image, name = radiograph(random, 0.35 * (number % 2), SIDE), f"P{number:03d}"
+        Image.fromarray(image[::-1] if name == UPSIDE_DOWN else image).save(folder / f"{name}.png")
+        split = "train" if number < TRAINED else "test"
+        rows.append([f"{name}.png", name, "AB"[number % 2], "HT"[number // 2 % 2], split])
+    table = pd.DataFrame(rows, columns=["image", "patient", "group", "coin", "split"])
+    table.to_csv(folder / "cohort.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def planted(folder, tiny):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cpath_race.studies.analyses.atlas.cores", lambda: 1)
+        patch.setattr("cpath_race.reports.style.rendered", lambda drawn, format="png": b"%PDF")
+        results = run_file(write_study(folder, tiny, ANALYSES)).results
+    for name in ("atlas", "saliency"):
+        shutil.copytree(folder / "out" / name, folder / name)
+    return results
+
+
+@pytest.fixture
+def registered(planted, monkeypatch):
+    """Whatever runs now must reuse the registrations."""
+    monkeypatch.setattr(atlases, "open_processes", lambda count: pytest.fail("It registered again."))
+
+
+def distance_from_planted(plane):
+    y, x = (np.array(np.unravel_index(plane.argmax(), plane.shape)) + 0.5) / SIDE
+    return np.hypot(x - PLANTED[0], y - PLANTED[1])
+
+
+def test_the_atlas_finds_the_planted_region(folder, planted):
+    peak = one(planted, metric="peak_z")
+    assert (peak["group"], peak["versus"], peak["verdict"]) == ("A", "B", "detected")
+    assert distance_from_planted(-np.load(folder / "atlas/atlas.npz")["z"][0]) < PLANTED[2]
+    assert one(planted, metric="area_darker")["estimate"] > one(planted, metric="area_brighter")["estimate"]
+    assert one(planted, metric="sharpness", stage="nonlinear")["estimate"] > 1.1
+
+
+def test_an_image_that_fails_to_register_is_listed_and_left_out(folder, planted):
+    fits = pd.read_csv(folder / "atlas/registrations.csv", index_col="slide")
+    assert (len(fits), fits["problem"].dropna().index.tolist()) == (HELD_OUT, [UPSIDE_DOWN])
+    assert one(planted, metric="peak_z")["patients"] == HELD_OUT - 1
+
+
+def test_a_mask_from_other_patients_marks_what_the_model_needs(folder, planted):
+    saved = np.load(folder / "saliency/maps.npz")
+    assert distance_from_planted(saved["maps"][0].mean(axis=0)) < 1.5 * PLANTED[2]
+    best = one(planted, metric="advantage", method="occlusion")
+    assert (best["verdict"], best["patients"]) == ("detected", HELD_OUT - 1 - 8)
+    ranked = planted.query("metric == 'advantage'").sort_values("estimate", ascending=False)
+    assert ranked["rank"].tolist() == [1, 2]
+    assert one(planted, metric="similarity", method="occlusion", randomised="all")["estimate"] < 0.5
+
+
+def test_a_broad_region_is_read_from_low_frequencies(planted):
+    low, high = (one(planted, metric="auc", filter=name, cutoff=12) for name in ("low-pass", "high-pass"))
+    assert (low["verdict"], high["verdict"]) == ("detected", "inconclusive")
+    assert planted["cutoff"].max() == 12
+    assert planted.query("metric == 'dc_gain_nonzero'")["estimate"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["atlas/atlas.npz", "saliency/maps.npz"])
+def test_arrays_are_saved_as_format_1_had_them(folder, planted, name):
+    def layout(path):
+        return {key: (array.ndim, array.dtype.kind) for key, array in np.load(path).items()}
+
+    stored = Path(__file__).with_name(f"format-1-{Path(name).name}")
+    assert layout(stored).items() <= layout(folder / name).items()
+
+
+def test_nothing_is_found_for_groups_that_do_not_differ(folder, tiny, registered):
+    analyses = ANALYSES | {"saliency": ANALYSES["saliency"] | {"methods": "grad-cam"}}
+    results = run_file(write_study(folder, tiny, analyses, "coin")).results
+    tests = results[results["p_adjusted"].notna()]
+    assert (set(tests["analysis"]), set(tests["verdict"])) == (set(ANALYSES), {"inconclusive"})
+
+
+def test_the_papers_mask_and_threshold_are_marked_as_such(folder, tiny, registered):
+    analyses = {
+        "atlas": ANALYSES["atlas"] | {"threshold": 5},
+        "saliency": ANALYSES["saliency"] | {"methods": "linear", "mask": "paper"},
+    }
+    results = run_file(write_study(folder, tiny, analyses)).results
+    assert one(results, metric="threshold")["estimate"] == 5
+    advantage = one(results, metric="advantage")
+    assert (advantage["patients"], pd.isna(advantage["p_adjusted"])) == (8, True)
+    assert "chosen by their true class" in (folder / "out/report.html").read_text()
+
+
+def test_groups_get_atlases_of_their_own_and_small_ones_no_test(folder, tiny):
+    atlas = ANALYSES["atlas"] | {"patients": 3, "separate": True, "start": "image"}
+    analyses = {"atlas": atlas, "saliency": ANALYSES["saliency"]}
+    done = run_study(load_study(write_study(folder, tiny, analyses), folder / "out"))
+    assert np.load(folder / "out/atlas/atlas.npz")["group_atlases"].shape == (2, SIDE, SIDE)
+    assert one(done.results, metric="peak_z")["verdict"] == "not estimable"
+    assert "in the atlas to make masks from" in done.failed_steps["saliency"]
+
+
+@pytest.mark.parametrize(
+    ("analyses", "message"),
+    [
+        ({"atlas": {"groups": ["A", "Bb"]}}, "No image of all has 'Bb' for group"),
+        ({"atlas": {"permutations": 10}}, "10 permutations can detect nothing"),
+        ({"saliency": None}, "atlas"),
+        ({"atlas": None, "saliency": {"methods": "gradcam"}}, "grad-cam"),
+        ({"frequency": {"classes": "A"}}, "at least two"),
+    ],
+)
+def test_mistakes_are_refused_before_any_work(folder, tiny, analyses, message):
+    with pytest.raises(InputError, match=message):
+        load_study(write_study(folder, tiny, analyses), folder / "unused")
+
+
+def test_a_missing_extra_names_its_install_command(folder, tiny, command, monkeypatch):
+    monkeypatch.setattr("cpath_race.explain.atlas.registration.find_spec", lambda name: None)
+    status, printed = command("run", write_study(folder, tiny, ANALYSES), "--out", folder / "unused")
+    assert (status, '".[atlas]"' in printed) == (2, True)
+    assert not (folder / "unused/features").exists()
+
+
+def test_the_preset_has_the_papers_settings(tmp_path):
+    table = pd.DataFrame({"image": [f"{n}.png" for n in range(90)], "patient": range(90)})
+    table.assign(race=["Asian", "Black", "White"] * 30).to_csv(tmp_path / "cohort.csv", index=False)
+    (tmp_path / "study.yaml").write_bytes(find_preset("chest-xray").read_bytes())
+    analyses = load_study(tmp_path / "study.yaml", tmp_path / "out").analyses
+    assert list(analyses) == ["performance", "atlas", "saliency", "frequency"]
+    assert (analyses["atlas"].rounds, analyses["saliency"].shares) == (5, (0.15, 0.3))
+    assert (len(analyses["saliency"].methods), analyses["saliency"].options.masks) == (8, 8000)
