@@ -1,7 +1,7 @@
 """Removal via balancing: how much of an AUC goes once the classes are weighted to be alike in some concepts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,8 @@ class Scored:
     positive: np.ndarray
     patients: np.ndarray
     effort: Effort
+    replicates: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """Each seed's own scores."""
 
     @cached_property
     def statistic(self) -> Statistic:
@@ -41,6 +43,13 @@ class Scored:
     def balanced_auc(self, propensity: Propensity) -> Estimate:
         """On the same draws as ``auc``, with the propensity fitted afresh in each."""
         return self._estimate(lambda weights: self.statistic(weights / propensity.chances(weights)))
+
+    def seed_rows(self, weights: np.ndarray) -> Iterator[Row]:
+        for seed, scores in self.replicates.items():
+            before, after = metrics.auc(scores, self.positive)(np.stack([np.ones_like(weights), weights]))
+            if before > 0.5:
+                share = float((before - after) / (before - 0.5))
+                yield {"metric": "seed_share_explained", "seed": seed, "estimate": share}
 
     def _estimate(self, statistic: Statistic) -> Estimate:
         draws = self.effort.draws_for(len(self.scores))
@@ -82,10 +91,11 @@ def _rows(scored: Scored, covariates: np.ndarray) -> list[Row]:
         drop = auc - balanced
         share = Estimate(drop.value / (auc.value - 0.5), metrics.ratio(drop.draws, auc.draws - 0.5))
         first = {"metric": "share_explained", "note": _warnings(chances, positive, left)} | tested(share)
+        shares = [first, *scored.seed_rows(1 / chances)]
     else:
-        first = no_share("the AUC was not shown to be above 0.5, so there is nothing to explain")
+        shares = [no_share("the AUC was not shown to be above 0.5, so there is nothing to explain")]
     return [
-        first,
+        *shares,
         {"metric": "balanced_auc"} | balanced.columns(),
         {"metric": "effective_size", "estimate": size, "slides": len(positive)},
         {"metric": "imbalance", "estimate": left},

@@ -61,4 +61,8 @@ def balancing_blocks(results: pd.DataFrame, subject: str) -> list[str | Picture 
         axes.axvline(1, color="#9aa5b1", linestyle=":")
         axes.set_xlabel("Share of the AUC above chance")
         caption = f"How much of the reading of {subject} each concept explains, with 95% intervals."
+        if len(seeds := results[results["metric"] == "seed_share_explained"]):
+            lines = seeds["concept"].map(list(known["concept"]).index)
+            axes.plot(seeds["estimate"], lines + 0.25, "|", color="k", markersize=5)
+            caption += " The ticks are single replicates."
         return [picture(drawn, f"shares-{auc['class_name']}", caption), table]

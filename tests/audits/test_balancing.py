@@ -39,6 +39,14 @@ def test_shares_worked_by_hand(scores, before, after, explained):
     assert one(results, metric="imbalance").estimate < 0.001
 
 
+def test_each_replicate_that_reads_the_class_has_its_own_share():
+    replicates = {3: SIGNAL, 4: SIGNAL + 0.5 * POSITIVE, 5: np.zeros(200)}
+    scored = Scored(SIGNAL, POSITIVE, np.arange(200), Effort(draws=50), replicates)
+    rows = balancing_rows(scored, pd.DataFrame({"a": SIGNAL}))
+    found = {row["seed"]: row["estimate"] for row in rows if "seed" in row}
+    assert found == pytest.approx({3: 1, 4: 0.4565}, abs=5e-4)
+
+
 def test_the_propensity_is_refitted_in_every_draw():
     """Weights that stayed as they were would leave some of the signal in each draw."""
     row = one(balanced(SIGNAL, a=SIGNAL), metric="balanced_auc")

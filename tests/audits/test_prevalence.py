@@ -11,6 +11,7 @@ from cpath_race.audits.transfer import new_head
 from cpath_race.audits.underdiagnosis import underdiagnosis_rows
 from cpath_race.errors import InputError
 from cpath_race.stats.results import results_table
+from cpath_race.studies.analyses.prevalence_shift import PrevalenceShift
 from tests.studies.builders import one
 
 CONTRAST = Contrast("group", ("A", "B"), "disease", ("yes", "no"))
@@ -73,6 +74,14 @@ def test_scoring_by_group_follows_the_ratio_whatever_the_pool_holds():
     drop = one(results, metric="auc_drop", train_ratio="∞")
     assert (drop["estimate"], drop["verdict"]) == (pytest.approx(0.5), "detected")
     assert one(results, metric="auc_drop", train_ratio="1")["verdict"] == "inconclusive"
+
+
+def test_an_odds_ratio_of_4_is_two_to_one_and_its_reversal_halves_the_auc_of_the_group():
+    ratios = PrevalenceShift(positive="yes", scale="odds").named([0.25, 1, 4])
+    assert cell_counts(12, ratios["4"]).tolist() == [8, 4, 4, 8]
+    pool = pool_of(7, 30, 12, 5)
+    results = results_table(shift_rows(pool, {"4": pool.first_group * 1.0}, ratios))
+    np.testing.assert_allclose(results[results["metric"] == "auc"]["estimate"], [1 / 3, 1 / 2, 2 / 3])
 
 
 def test_a_model_blind_to_the_group_seldom_shows_a_drop():

@@ -11,6 +11,7 @@ from cpath_race.errors import InputError
 from cpath_race.models.catalog import ENCODERS
 from cpath_race.models.encoder import Encoder
 from cpath_race.models.loading import build_network, load_encoder
+from cpath_race.models.weights import load_weights
 
 
 @pytest.mark.parametrize("name", ENCODERS)
@@ -125,3 +126,27 @@ def test_inceptions_second_head_is_ignored_like_its_first(tiny, tmp_path):
     save_file(tensors, tmp_path / "w.safetensors")
     loaded = load_encoder(tiny["encoder"], tmp_path / "w.safetensors")
     assert loaded.weights_hash() == load_encoder(**tiny).weights_hash()
+
+
+def test_a_vit_saved_by_transformers_loads_under_timms_names(tmp_path):
+    spec = replace(ENCODERS["vit-b16"], arguments={"embed_dim": 12, "depth": 1, "img_size": 32})
+    ours, network = build_network(spec).state_dict(), build_network(spec)
+    ours = {key: torch.randn_like(tensor) for key, tensor in ours.items()}
+    theirs = {"embeddings.cls_token": ours["cls_token"], "embeddings.position_embeddings": ours["pos_embed"]}
+    layers = {
+        "embeddings.patch_embeddings.projection": "patch_embed.proj",
+        "encoder.layer.0.layernorm_before": "blocks.0.norm1",
+        "encoder.layer.0.attention.output.dense": "blocks.0.attn.proj",
+        "encoder.layer.0.layernorm_after": "blocks.0.norm2",
+        "encoder.layer.0.intermediate.dense": "blocks.0.mlp.fc1",
+        "encoder.layer.0.output.dense": "blocks.0.mlp.fc2",
+        "layernorm": "norm",
+    }
+    for kind in ("weight", "bias"):
+        theirs |= {f"{name}.{kind}": ours[f"{own}.{kind}"] for name, own in layers.items()}
+        parts = zip(("query", "key", "value"), ours[f"blocks.0.attn.qkv.{kind}"].chunk(3), strict=True)
+        theirs |= {f"encoder.layer.0.attention.attention.{name}.{kind}": part for name, part in parts}
+    theirs = {f"vit.{key}": tensor for key, tensor in theirs.items()} | {"classifier.bias": torch.zeros(9)}
+    torch.save(theirs, tmp_path / "vit.bin")
+    load_weights(network, tmp_path / "vit.bin", spec, "vit-b16")
+    torch.testing.assert_close(network.state_dict(), ours)

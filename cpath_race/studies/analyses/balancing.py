@@ -13,7 +13,7 @@ from cpath_race.stats.intervals import Effort
 from cpath_race.stats.results import results_table
 from cpath_race.studies.analysis import Outcome
 from cpath_race.studies.concepts import ConceptAnalysis
-from cpath_race.studies.models import predictions
+from cpath_race.studies.models import predictions, seed_scores
 from cpath_race.studies.schema import Several
 from cpath_race.studies.study import Study
 
@@ -59,9 +59,11 @@ class Balancing(ConceptAnalysis):
         waiting = [no_share(unlearnt[name]) | {"concept": name} for name in names if name in unlearnt]
 
         rows, findings, blocks, classes = [], [], [], design.task.classes
-        for name in classes[:1] if len(classes) == 2 else classes:  # two classes have one AUC
+        seeds, effort = design.entry.training.seeds, Effort(seed=study.seed)
+        for k, name in enumerate(classes[:1] if len(classes) == 2 else classes):  # two classes have one AUC
             scores, positive = table[f"p_{name}"].to_numpy(), (table[design.label] == name).to_numpy()
-            scored = Scored(scores, positive, table["patient"].to_numpy(), Effort(seed=study.seed))
+            replicates = dict(zip(seeds, seed_scores(design)[..., k], strict=True)) if len(seeds) > 1 else {}
+            scored = Scored(scores, positive, table["patient"].to_numpy(), effort, replicates)
             start = {
                 "condition": design.cohort,
                 "encoder": design.encoder,
