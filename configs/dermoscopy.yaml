@@ -54,7 +54,7 @@ analyses:
   associations:
     groups: female
     columns: [diagnosis]  # the paper also has the type of dermoscopy
-    age: age
+    age_column: age
     label: melanoma
     positive: "yes"
 
@@ -85,16 +85,7 @@ analyses:
   # This sends patients' images to the endpoint. Nothing is sent without it.
   # naming:
   #   endpoint: http://localhost:8000/v1
-  #   model: your-vision-language-model
-
-  # Pairs of generated images that the model calls female and male. It needs a GPU, and images rather than slides.
-  counterfactuals:
-    model: sex
-    generator: {size: 256, images: 25000000}  # `weights` starts from a checkpoint
-    encoder: resnet50
-    latents: 1000
-    concepts: [hair, sticker, redness, ruler, pigmentation, gel]
-    # answers: [answers.csv]  # the blinded review sheet, once it is filled in
+  #   endpoint_model: your-vision-language-model
 
   # The share of the AUC that each concept explains, and all of them together.
   balancing:

@@ -11,6 +11,7 @@ from cpath_race.stats.odds import LogOdds
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 FEWEST, AGE_STEP = 10, 5
+SAME, FLIPPED, REVERSED = "same", "flipped", "reversed"
 
 
 def age_bands(ages: pd.Series) -> pd.Series:
@@ -45,9 +46,15 @@ def level_rows(member: pd.Series, sides: pd.Series, columns: pd.DataFrame) -> tu
             ]
             if len(odds) == 2:
                 taught, tested = odds.values()
-                turned = {"metric": "odds_ratio_change", "reversed": taught.value * tested.value < 0}
+                turned = {
+                    "metric": "odds_ratio_change",
+                    "direction": FLIPPED if taught.value * tested.value < 0 else SAME,
+                }
                 changes.append(start | turned | tested.over(taught).columns())
-    return [*_controlled(ratios), *_controlled(changes)], rare
+    for row in _controlled(changes):
+        if row["direction"] == FLIPPED and row["verdict"] == DETECTED:
+            row["direction"] = REVERSED
+    return [*_controlled(ratios), *changes], rare
 
 
 def site_rows(member: pd.Series, diseased: pd.Series, sites: pd.Series) -> list[Row]:

@@ -56,15 +56,18 @@ class Scored:
         return estimate(statistic, self.patients, self.positive, draws, self.effort.seed)
 
 
-def balancing_rows(scored: Scored, concepts: pd.DataFrame) -> list[Row]:
-    """The AUC, then rows for each column of ``concepts`` and for all together. Floats are read as numbers."""
+def balancing_rows(scored: Scored, concepts: pd.DataFrame, cautions: Mapping[str, str]) -> list[Row]:
+    """The AUC, then rows for each column of ``concepts`` and for all together. Floats are read as numbers.
+
+    ``cautions`` on a concept's labels join the warnings on its share.
+    """
     bases: Mapping[str, np.ndarray] = {name: basis(concepts[name]) for name in concepts}
     if len(varied := [bases[name] for name in concepts if concepts[name].nunique(dropna=False) > 1]) > 1:
         bases = {**bases, TOGETHER: np.hstack(varied)}
     rows = [{"metric": "auc"} | scored.auc.columns()]
     with progress("Balancing", len(bases)) as advance:
         for name, covariates in bases.items():
-            rows += [row | {"concept": name} for row in _rows(scored, covariates)]
+            rows += [row | {"concept": name} for row in _rows(scored, covariates, cautions.get(name, ""))]
             advance(1)
     judge([row for row in rows if row["metric"] == "share_explained"], above=0)
     return [row | {"patients": len(set(scored.patients))} for row in rows]
@@ -74,7 +77,7 @@ def no_share(why: str) -> Row:
     return {"metric": "share_explained", "verdict": NOT_ESTIMABLE, "note": why}
 
 
-def _rows(scored: Scored, covariates: np.ndarray) -> list[Row]:
+def _rows(scored: Scored, covariates: np.ndarray, caution: str) -> list[Row]:
     positive, auc = scored.positive, scored.auc
     if fewer_side(positive, scored.patients) < FEW_PATIENTS:
         return [no_share(f"a class has fewer than {FEW_PATIENTS} held-out patients")]
@@ -90,8 +93,8 @@ def _rows(scored: Scored, covariates: np.ndarray) -> list[Row]:
     if auc.interval()[0] > 0.5:
         drop = auc - balanced
         share = Estimate(drop.value / (auc.value - 0.5), metrics.ratio(drop.draws, auc.draws - 0.5))
-        first = {"metric": "share_explained", "note": _warnings(chances, positive, left)} | tested(share)
-        shares = [first, *scored.seed_rows(1 / chances)]
+        note = "; ".join(filter(None, [*_warnings(chances, positive, left), caution]))
+        shares = [{"metric": "share_explained", "note": note} | tested(share), *scored.seed_rows(1 / chances)]
     else:
         shares = [no_share("the AUC was not shown to be above 0.5, so there is nothing to explain")]
     return [
@@ -102,7 +105,7 @@ def _rows(scored: Scored, covariates: np.ndarray) -> list[Row]:
     ]
 
 
-def _warnings(chances: np.ndarray, positive: np.ndarray, left: float) -> str:
+def _warnings(chances: np.ndarray, positive: np.ndarray, left: float) -> list[str]:
     extreme = np.sum(np.minimum(chances, 1 - chances) < EXTREME)
     kept = min(effective_size(1 / chances[side]) / side.sum() for side in (positive, ~positive))
     found = {
@@ -111,4 +114,4 @@ def _warnings(chances: np.ndarray, positive: np.ndarray, left: float) -> str:
         f"one class's effective size is only {kept:.0%} of its images": kept < FEWEST_EFFECTIVE,
         f"the classes still differ by {left:.2f} standard deviations": left > BALANCED,
     }
-    return "; ".join(text for text, raised in found.items() if raised)
+    return [text for text, raised in found.items() if raised]

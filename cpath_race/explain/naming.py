@@ -12,7 +12,7 @@ from cpath_race.errors import CpathRaceError
 _MOST_BYTES, _MOST_QUOTED = 1 << 20, 200
 _REMEDIES = {
     **dict.fromkeys((401, 403), "Check the key in the variable that 'key_variable' names."),
-    404: "Check 'endpoint', which usually ends in /v1, and 'model'.",
+    404: "Check 'endpoint', which usually ends in /v1, and 'endpoint_model'.",
     413: "Lower 'shown' in 'clusters', so that the montages are smaller.",
     429: "Wait, and run again.",
 }
@@ -47,7 +47,9 @@ def ask(
         ) from None
     quoted = " ".join((text.replace(key, "…") if key else text).split())[:_MOST_QUOTED]
     if response.status != 200:
-        remedy = _REMEDIES.get(response.status, "Check 'endpoint', and that 'model' takes two images.")
+        remedy = _REMEDIES.get(
+            response.status, "Check 'endpoint', and that 'endpoint_model' takes two images."
+        )
         raise CpathRaceError(f"{endpoint} answered {response.status}: {quoted or response.reason}. {remedy}")
     try:
         answer = json.loads(text)["choices"][0]["message"]["content"].strip()

@@ -19,9 +19,7 @@ def level_section(results: pd.DataFrame, group: str) -> tuple[str, list[Picture 
     results = results.assign(name=results["column"] + " " + results["level"])
     ratios, changes = (results[results["metric"] == metric] for metric in ("odds_ratio", "odds_ratio_change"))
     turned = {
-        row["name"]: "reversed" if row["verdict"] == DETECTED else "flips, perhaps by chance"
-        for row in changes.to_dict("records")
-        if row["reversed"]
+        row["name"]: row["direction"] for row in changes.to_dict("records") if row["direction"] != "same"
     }
     lines, steady = [], {}
     for name, own in ratios.groupby("name", sort=False):

@@ -8,6 +8,7 @@ import pandas as pd
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.tables import plain
 from cpath_race.errors import InputError, listing, suggestion
+from cpath_race.stats.results import Row
 from cpath_race.studies.analyses.concepts import LABELS_FILE, Concepts
 from cpath_race.studies.analysis import Analysis
 from cpath_race.studies.designs import Design
@@ -40,7 +41,7 @@ class ConceptAnalysis(Analysis):
 
     def spelt(self, study: Study, asked: Sequence[str] | None = None) -> list[str]:
         """The concepts that were ``asked`` for, or else all, as the labels spell them."""
-        known = labelling.spellings() if (labelling := _labelling(study)) else {}
+        known = labelling.spellings(study) if (labelling := _labelling(study)) else {}
         for name in asked or ():
             if plain(name) not in known:
                 advice = suggestion(name, known.values()) if known else "Name it in the analysis 'concepts'."
@@ -61,8 +62,16 @@ class ConceptAnalysis(Analysis):
 
     def unlearnt(self, study: Study) -> dict[str, str]:
         """Why each of the other concepts was not."""
-        rows = load_outcome(study.folder_of("concepts")).rows if _labelling(study) else ()
-        return {row["concept"]: row["note"] for row in rows if "verdict" in row}
+        return {row["concept"]: row["note"] for row in _learning(study) if "verdict" in row}
+
+    def cautions(self, study: Study) -> dict[str, str]:
+        """What is wrong with the labels of concepts that were learnt."""
+        return {row["concept"]: row["note"] for row in _learning(study) if "verdict" not in row}
+
+
+def _learning(study: Study) -> list[Row]:
+    rows = load_outcome(study.folder_of("concepts")).rows if _labelling(study) else ()
+    return [row for row in rows if row["metric"] == "auc"]
 
 
 def _labelling(study: Study) -> Concepts | None:

@@ -25,8 +25,9 @@ def test_woolfs_interval_adds_a_half_only_where_a_cell_is_empty(counts, expected
 @pytest.mark.parametrize(
     ("tested", "turned", "verdict"),
     [
-        ([10, 30, 40, 20], True, "detected"),
-        ([33, 10, 20, 40], False, "inconclusive"),
+        ([10, 30, 40, 20], "reversed", "detected"),
+        ([9, 1, 10, 1], "flipped", "inconclusive"),
+        ([33, 10, 20, 40], "same", "inconclusive"),
     ],
 )
 def test_a_link_that_turns_between_the_splits_is_flagged(tested, turned, verdict):
@@ -41,7 +42,7 @@ def test_a_link_that_turns_between_the_splits_is_flagged(tested, turned, verdict
     results = results_table(rows)
     assert one(results, level="polarised", split="train").estimate == pytest.approx(6)
     change = one(results, level="polarised", metric="odds_ratio_change")
-    assert (change["reversed"], change.verdict) == (turned, verdict)
+    assert (change["direction"], change.verdict) == (turned, verdict)
     assert rare == ["ink blue", "ink none"]
 
 

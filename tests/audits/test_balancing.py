@@ -12,10 +12,10 @@ POSITIVE = np.repeat([True, False], 100)
 SIGNAL = np.repeat([1.0, 0, 1, 0], [80, 20, 20, 80])
 
 
-def balanced(scores, positive=POSITIVE, patients=None, **concepts):
+def balanced(scores, positive=POSITIVE, patients=None, caution="", **concepts):
     patients = np.arange(len(scores)) if patients is None else patients
     scored = Scored(scores, positive, patients, Effort(draws=300))
-    return results_table(balancing_rows(scored, pd.DataFrame(concepts)))
+    return results_table(balancing_rows(scored, pd.DataFrame(concepts), {"a": caution}))
 
 
 def share(results, concept="a"):
@@ -42,7 +42,7 @@ def test_shares_worked_by_hand(scores, before, after, explained):
 def test_each_replicate_that_reads_the_class_has_its_own_share():
     replicates = {3: SIGNAL, 4: SIGNAL + 0.5 * POSITIVE, 5: np.zeros(200)}
     scored = Scored(SIGNAL, POSITIVE, np.arange(200), Effort(draws=50), replicates)
-    rows = balancing_rows(scored, pd.DataFrame({"a": SIGNAL}))
+    rows = balancing_rows(scored, pd.DataFrame({"a": SIGNAL}), {})
     found = {row["seed"]: row["estimate"] for row in rows if "seed" in row}
     assert found == pytest.approx({3: 1, 4: 0.4565}, abs=5e-4)
 
@@ -93,3 +93,4 @@ def test_thin_overlap_is_warned_of():
     assert "poor overlap" in note
     assert "effective size is only 4%" in note
     assert share(balanced(SIGNAL, a=SIGNAL)).note == ""
+    assert share(balanced(SIGNAL, caution="it is poorly learnt", a=SIGNAL)).note == "it is poorly learnt"

@@ -50,7 +50,7 @@ def test_labels_from_the_map_win_over_files_and_run_it_again(tmp_path):
         add_edit(db, "", "ink", "yes", [(bald, 0, 0)])
     results = run_file(study).results
     assert one(results, concept="hair", metric="auc").slides == 59
-    assert "ink" not in set(results["concept"])  # the study file no longer names it
+    assert "one value" in one(results, concept="ink").note
     assert len(Board.load(tmp_path / "out/concepts").given) == 60
     assert pd.read_csv(tmp_path / "out/concepts/slides.csv", index_col="slide")["hair"][bald] == "yes"
 

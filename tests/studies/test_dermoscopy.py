@@ -43,7 +43,12 @@ def test_planted_concepts_are_found_one_after_another_and_their_shares_measured(
 def test_nothing_is_found_where_the_groups_mean_nothing(tmp_path):
     table, store = concept_cohort(tmp_path, patients=300, linked=False, concepts=["hair"])
     analyses = {
-        "associations": {"columns": "light", "age": "age", "label": "diagnosis", "positive": "Melanoma"},
+        "associations": {
+            "columns": "light",
+            "age_column": "age",
+            "label": "diagnosis",
+            "positive": "Melanoma",
+        },
         "concepts": LABELLED,
         "clusters": {"count": 6, "min_size": 5},
         "balancing": None,
@@ -83,7 +88,7 @@ def test_slides_show_a_tile_and_only_naming_sends_them(tmp_path, monkeypatch):
     with chat_server((503, "Loading"), says("<b>Hair</b>, on the right")) as server:
         run_file(write_study(tmp_path, table, store, analyses, BRIEF))
         assert not server.requests
-        analyses["naming"] = {"endpoint": server.url, "model": "seer", "key_variable": "SEER_KEY"}
+        analyses["naming"] = {"endpoint": server.url, "endpoint_model": "seer", "key_variable": "SEER_KEY"}
         study = write_study(tmp_path, table, store, analyses, BRIEF)
         assert "503: Loading" in run_study(load_study(study, tmp_path / "out")).failed_steps["naming"]
         assert run_file(study).performed == ["naming"]
@@ -110,9 +115,9 @@ def test_slides_show_a_tile_and_only_naming_sends_them(tmp_path, monkeypatch):
         ({"balancing": {"concepts": "hair"}}, "Name it in the analysis 'concepts'"),
         ({"balancing": {"columns": "patient"}}, "the limit is 50"),
         ({"clusters": {"within": "C"}}, "'within' names 'C', which no slide has"),
-        ({"associations": {"age": "light"}}, "is not a number"),
+        ({"associations": {"age_column": "light"}}, "is not a number"),
         ({"associations": {"label": "diagnosis"}}, "'label' and 'positive' together"),
-        ({"clusters": None, "naming": {"endpoint": "seer", "model": "m"}}, "Give an address"),
+        ({"clusters": None, "naming": {"endpoint": "seer", "endpoint_model": "m"}}, "Give an address"),
     ],
 )
 def test_bad_options_are_refused_before_any_work(tmp_path, analyses, message):

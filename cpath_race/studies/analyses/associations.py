@@ -20,8 +20,9 @@ from cpath_race.studies.study import Study
 MAX_LEVELS, OLDEST = 200, 125
 _METHOD = (
     "Odds ratios use one slide of each patient, chosen at random, and leave out missing values. Intervals are "
-    "Woolf's, and Benjamini and Hochberg's procedure controls false discoveries. A link is called reversed where "
-    "its direction differs between the sides of the split and the ratio of the two odds ratios is a discovery."
+    "Woolf's, and Benjamini and Hochberg's procedure controls false discoveries. A link whose direction differs "
+    "between the sides of the split is reversed if the ratio of its two odds ratios is a discovery, and otherwise "
+    "only flipped, perhaps by chance."
 )
 
 
@@ -32,28 +33,28 @@ class Associations(Analysis):
     groups: Several[str] = ()
     """Each is set against the others. By default the first of two, or else all."""
     columns: Several[str] = ()
-    age: str | None = None
+    age_column: str | None = None
     """A column of years, taken in bands of five."""
     label: str | None = None
     positive: str | None = None
     """A value of ``label``, whose odds ratio with the group is given at each site."""
-    site: str = "site"
+    site_column: str = "site"
 
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
         if (self.label is None) != (self.positive is None):
             raise ValueError("Give 'label' and 'positive' together, such as diagnosis and melanoma")
-        if not (self.columns or self.age or self.label):
-            raise ValueError("Give 'columns', 'age', or 'label' with 'positive'")
+        if not (self.columns or self.age_column or self.label):
+            raise ValueError("Give 'columns', 'age_column', or 'label' with 'positive'")
         return self
 
     def check(self, study: Study) -> None:
         cohort = study.cohort(self.cohort)
         self._groups(study)
-        for name in [*self.columns, *[self.site] * bool(self.label)]:
+        for name in [*self.columns, *[self.site_column] * bool(self.label)]:
             if (count := cohort.labels(name).nunique()) > MAX_LEVELS:
                 raise InputError(f"{name!r} has {count:,} values; the limit is {MAX_LEVELS}. Group them.")
-        ages = numbers(cohort.column(self.age)) if self.age else pd.Series()
+        ages = numbers(cohort.column(self.age_column)) if self.age_column else pd.Series()
         if len(odd := ages[(ages < 0) | (ages > OLDEST)]):
             raise InputError(
                 f"Line {odd.index[0]}: {odd.iloc[0]:g} is no age in years. Correct it, or empty the cell."
@@ -74,7 +75,7 @@ class Associations(Analysis):
         columns = pd.DataFrame({cohort.column(name).name: values(name) for name in self.columns}, one)
         rows: list[Row] = [{"metric": "patients", "estimate": len(one), "patients": len(one)}]
         findings, blocks = [], list[str | Picture | Table]()
-        if self.age and (ages := numbers(cohort.column(self.age))[one]).notna().any():
+        if self.age_column and (ages := numbers(cohort.column(self.age_column))[one]).notna().any():
             columns[ages.name] = age_bands(ages)
             blocks.append(age_picture(ages, groups[one], sides, AGE_STEP))
         for group in self._groups(study):
@@ -89,7 +90,7 @@ class Associations(Analysis):
                 )
             if self.label:
                 disease, known = self._disease(cohort), values(self.label).dropna()
-                if sites := site_rows(member, known == disease, values(self.site)[known.index]):
+                if sites := site_rows(member, known == disease, values(self.site_column)[known.index]):
                     finding, drawn = site_section(results_table(sites), group, disease)
                     findings, blocks = [*findings, finding], [*blocks, *drawn]
                 own += [row | {"label": known.name, "class_name": disease} for row in sites]

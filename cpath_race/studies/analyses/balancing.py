@@ -26,7 +26,8 @@ _METHOD = (
 )
 _LIMIT = (
     "Shares from balancing are not causes: balancing on one concept also removes whatever goes with it. They do not "
-    "add up, and may lie outside 0 to 1. Errors in a concept's labels tend to make its share too small."
+    "add up, and may lie outside 0 to 1. Random errors in a concept's labels make its share too small. Errors that "
+    "follow the class, which a forest on the model's own features can make, make it too large."
 )
 
 
@@ -52,7 +53,7 @@ class Balancing(ConceptAnalysis):
 
     def run(self, study: Study, folder: Path) -> Outcome:
         design, names = study.design(self.model), self.spelt(study, self.concepts)
-        table, unlearnt = predictions(design), self.unlearnt(study)
+        table, unlearnt, cautions = predictions(design), self.unlearnt(study), self.cautions(study)
         concepts = self.labels(study, table["slide"]).filter(names)
         for column in (find_column(table, name) for name in self.columns):
             concepts[column] = _covariate(table[column])
@@ -70,7 +71,7 @@ class Balancing(ConceptAnalysis):
                 "class_name": name,
                 "label": design.label,
             }
-            rows += (own := [start | row for row in [*balancing_rows(scored, concepts), *waiting]])
+            rows += (own := [start | row for row in [*balancing_rows(scored, concepts, cautions), *waiting]])
             if len(own) > 1:
                 subject = design.label if len(classes) == 2 else f"{design.label} {name}"
                 findings.append(balancing_finding(results_table(own), subject))

@@ -47,18 +47,18 @@ class Concepts(Analysis):
     map: bool = True
     """Lay the images out with UMAP for the service's map, and not by their first two principal components."""
 
-    def spellings(self) -> dict[str, str]:
+    def spellings(self, study: Study) -> dict[str, str]:
         """Each concept's first spelling, under its plain one."""
         spelling: dict[str, str] = {}
-        for name in [*self.names, *read_concepts(self.labels)["concept"].unique()]:
+        for name in [*self.names, *self._log(study)["concept"].unique()]:
             spelling.setdefault(plain(name), name)
         return spelling
 
     def marks(self, study: Study, entered: bool = True) -> pd.DataFrame:
         """The labels that hold. Those ``entered`` on the service's map win over those from files."""
-        marks, spelling = self._log(study), self.spellings()
-        marks = marks.assign(concept=[spelling.get(plain(name)) for name in marks["concept"]])
-        marks = marks.dropna(subset=["concept"] if entered else ["place"])
+        marks, spelling = self._log(study), self.spellings(study)
+        marks = marks.assign(concept=[spelling[plain(name)] for name in marks["concept"]])
+        marks = marks if entered else marks.dropna(subset="place")
         marks = marks.drop_duplicates(["concept", "slide"], keep="last").drop(columns="place")
         return marks[marks["label"].isin(VALUES)]
 
@@ -70,10 +70,10 @@ class Concepts(Analysis):
         return pd.concat([filed, entered[entered["slide"].isin(ids)]], ignore_index=True)
 
     def entered(self, study: Study) -> object:
-        return key(self.marks(study).to_dict("list"))
+        return key(self.spellings(study), self.marks(study).to_dict("list"))
 
     def check(self, study: Study) -> None:
-        spelling, marks, ids = self.spellings(), self._log(study), study.root(self.cohort).cohort.ids
+        spelling, marks, ids = self.spellings(study), self._log(study), study.root(self.cohort).cohort.ids
         if len(strangers := marks[~marks["slide"].isin(ids)]):
             raise InputError(
                 f"{strangers['place'].iloc[0]}: the cohort has no image {listing(strangers['slide'].unique())}. "
@@ -91,7 +91,7 @@ class Concepts(Analysis):
         images = cohort.table[["slide", "patient"]].assign(group=cohort.labels(study.attribute))
         images = images[images["slide"].map(store.__contains__)].sort_values("slide", ignore_index=True)
         features, marks = mean_features(store, images["slide"].tolist()), self.marks(study)
-        names = list(self.spellings().values())
+        names = list(self.spellings(study).values())
 
         rows, labels, margins = list[Row](), images[["slide"]].copy(), images[[]].copy()
         with progress("Learning concepts", len(names)) as advance:
@@ -108,9 +108,10 @@ class Concepts(Analysis):
                 rows += [row | {"concept": name} for row in own]
                 advance(1)
         write_table(labels, folder / LABELS_FILE)
-        if offered := dict.fromkeys(names, VALUES):
-            filed = self.marks(study, entered=False)
-            offer_concepts(study, self.cohort, self.encoder, offered, filed, folder, self.map)
+        filed = self.marks(study, entered=False)
+        offer_concepts(
+            study, self.cohort, self.encoder, dict.fromkeys(names, VALUES), filed, folder, self.map
+        )
 
         if len(margins.columns):
             chosen = least_sure(margins, images["group"], self.propose)
@@ -143,8 +144,8 @@ class Concepts(Analysis):
         chosen = chosen.assign(number=np.arange(len(chosen)) + 1)
         write_table(chosen.reindex(columns=["number", "slide", *names]), file)
         advice = (
-            f"To go on, write yes or no in a column for each concept in concepts/{file.name} and add that file to "
-            "'labels', or list concepts in 'names' and label them on the map of 'cpath-race serve'."
+            "To go on, label images on the map of 'cpath-race serve', or write yes or no in a column for each "
+            f"concept in concepts/{file.name} and add that file to 'labels'."
         )
         crops = partial(thumbnails, study, self.cohort, self.encoder)
         return contact_sheet(chosen, crops, f"The next images to label. {advice}") or advice

@@ -31,7 +31,7 @@ class Naming(Analysis):
 
     endpoint: str
     """The base of an OpenAI-compatible API. Patients' images are sent there."""
-    model: str
+    endpoint_model: str
     key_variable: str | None = None
     """The environment variable that holds its key."""
     prompt: str = PROMPT
@@ -60,12 +60,14 @@ class Naming(Analysis):
             if not kept.exists():  # a run that failed at a later round has sent these already
                 log.info("Sending the two montages of round %d to %s.", number, self.endpoint)
                 jpegs = [(made / f"round-{number}-{end}.jpg").read_bytes() for end in ("least", "most")]
-                write_file(kept, ask(self.endpoint, self.model, self.prompt, jpegs, key, self.timeout))
+                write_file(
+                    kept, ask(self.endpoint, self.endpoint_model, self.prompt, jpegs, key, self.timeout)
+                )
             answers[number] = kept.read_text(encoding="utf-8")
         rows = [{"metric": "montages_sent", "estimate": 2 * len(answers)}]
         if not answers:
             return Outcome(rows, [], ["The clusters have no pictures, so nothing was sent."])
-        caption = f"What {self.model} said. The first grid is the left one above. It was not told what was predicted."
+        caption = f"What {self.endpoint_model} said. The first grid is the left one above. It was not told what was predicted."
         table = Table(pd.DataFrame({"Round": list(answers), "Answer": list(answers.values())}), caption)
-        method = f"The extreme clusters were sent to {self.model} at {self.endpoint} with: “{self.prompt}”"
+        method = f"The extreme clusters were sent to {self.endpoint_model} at {self.endpoint} with: “{self.prompt}”"
         return Outcome(rows, [], [table], [method], [_LIMIT])

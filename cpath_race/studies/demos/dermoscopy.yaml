@@ -38,7 +38,7 @@ analyses:
     by: site
   associations:
     columns: [diagnosis, light]
-    age: age
+    age_column: age
     label: diagnosis
     positive: melanoma
   prevalence_shift:
