@@ -6,6 +6,7 @@ curations, the networks' weights and the bootstrap afresh. Only the map, which t
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +19,29 @@ from cpath_race.studies.loading import load_study
 from cpath_race.studies.running import run_study
 
 
-def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
+def shuffled_study(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
+    """Writes the demo's cohort with its groups shuffled among patients, and returns its study with new seeds."""
     table, study = pd.read_csv(demo / "cohort.csv"), yaml.safe_load((demo / "study.yaml").read_text())
     groups = table.groupby("patient")["group"].first()
     groups[:] = np.random.default_rng(seed).permutation(groups)
     table.assign(group=table["patient"].map(groups)).to_csv(folder / "cohort.csv", index=False)
-    study["seed"] = seed
-    study["cohorts"]["uncurated"] |= {"slide_root": str(demo), "store": str(demo / "features/uncurated")}
-    training, phenotypes = study["models"]["group"]["training"], study["analyses"]["phenotypes"]
+    training = study["models"]["group"]["training"]
     training["seeds"] = [1000 * seed + own for own in training["seeds"]]
+    return study | {"seed": seed}
+
+
+def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
+    study = shuffled_study(demo, folder, seed)
+    study["cohorts"]["uncurated"] |= {"slide_root": str(demo), "store": str(demo / "features/uncurated")}
+    phenotypes = study["analyses"]["phenotypes"]
     phenotypes |= {"map": False} | {
         name: str(demo / phenotypes[name]) for name in ("landmarks", "validation")
     }
-    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    return alarms(study, folder)
 
+
+def alarms(study: dict[str, Any], folder: Path) -> dict[str, Any]:
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     done = run_study(load_study(folder / "study.yaml", folder / "out"))
     assert not done.failed_steps, done.failed_steps
     results = done.results
@@ -40,20 +50,20 @@ def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
     ]
     found = results[results["verdict"] == "detected"]
     return {
-        "seed": seed,
+        "seed": study["seed"],
         "AUC": f"{aucs.min():.2f} to {aucs.max():.2f}",
         "tests": results["p_adjusted"].count(),
         "detected": ", ".join(found["analysis"].unique()) or "nothing",
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(run: Callable[[Path, Path, int], dict[str, Any]] = null_run, about: str = __doc__) -> None:
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("demo", type=Path, help="the folder that `cpath-race demo` wrote")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = [null_run(given.demo.absolute(), Path(folder), seed) for seed in given.seeds]
+        rows = [run(given.demo.absolute(), Path(folder), seed) for seed in given.seeds]
     show(rows)
     print(f"{sum(row['detected'] != 'nothing' for row in rows)} of {len(rows)} seeds detected something.")
 

@@ -1,6 +1,6 @@
 """The held-out patients whose pixels an analysis studies."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import pandas as pd
 
@@ -9,16 +9,21 @@ from cpath_race.errors import InputError, suggestion
 from cpath_race.studies.designs import Design
 
 
-def held_out_patients(design: Design, column: str, values: Sequence[str], most: int) -> pd.DataFrame:
+def held_out_patients(
+    design: Design, column: str, values: Sequence[str], most: int, preferred: Collection[str] = ()
+) -> pd.DataFrame:
     """``patient`` and ``group`` by slide id: one image a patient, and at most ``most`` patients of each value.
 
     The order is random, and the same for every analysis, so a smaller sample is a part of a larger one.
+    The ``preferred`` images come before all others.
     """
     cohort, seed = design.study.cohort(design.cohort), design.study.seed
     table = pd.DataFrame({"patient": cohort.patients, "group": cohort.labels(column)}).set_axis(cohort.ids)
     table = table.loc[pd.concat([scored.table["slide"] for _, scored in design.rounds()])]
     table = table[table["group"].isin(values)]
-    places = [key(seed, patient) + key(seed, id) for id, patient in table["patient"].items()]
+    places = [
+        (id not in preferred, key(seed, patient), key(seed, id)) for id, patient in table["patient"].items()
+    ]
     shuffled = table.assign(place=places).sort_values("place").drop(columns="place")
     return shuffled.drop_duplicates("patient").groupby("group").head(most).rename_axis("slide")
 
@@ -26,13 +31,20 @@ def held_out_patients(design: Design, column: str, values: Sequence[str], most: 
 def chosen_values(design: Design, column: str, wanted: Sequence[str]) -> list[str]:
     """Two or more of a column's values as the table spells them; by default all."""
     present = sorted(set(design.study.cohort(design.cohort).labels(column)) - {""})
-    spelling = {value.casefold(): value for value in present}
-    for value in wanted:
-        if value.casefold() not in spelling:
-            raise InputError(
-                f"No image of {design.cohort} has {value!r} for {column}. {suggestion(value, present)}"
-            )
-    values = list(dict.fromkeys(spelling[value.casefold()] for value in wanted)) or present
+    values = list(dict.fromkeys(_spelt(design, column, value, present) for value in wanted)) or present
     if len(values) < 2:
         raise InputError(f"It compares values of {column}, and needs at least two.")
     return values
+
+
+def positive_class(design: Design, wanted: str | None) -> str:
+    """A class as the table spells it; by default the last in alphabetical order."""
+    present = chosen_values(design, design.label, ())
+    return _spelt(design, design.label, wanted, present) if wanted else present[-1]
+
+
+def _spelt(design: Design, column: str, value: str, present: list[str]) -> str:
+    for name in present:
+        if name.casefold() == value.casefold():
+            return name
+    raise InputError(f"No image of {design.cohort} has {value!r} for {column}. {suggestion(value, present)}")

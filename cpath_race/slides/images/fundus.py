@@ -14,13 +14,16 @@ _SEARCH_SIDE = 128
 _DARKEST_RETINA = 18  # as a sum of three channels: JPEG noise in a black surround stays below it
 
 
-def read_fundus(path: Path, side: int, graham: bool = False) -> Tile:
-    picture = read_picture(path, side, "black")
+def read_fundus(path: Path, side: int, graham: bool = False, field: float = 1.0) -> Tile:
+    """``field`` is the share of the retina's width that is kept, around its middle."""
+    picture = read_picture(path, round(side / field), "black")
     rgb = as_rgb(picture.values)
-    x, y, width, height = box = find_retina(rgb)
+    x, y, across, _ = find_retina(rgb)
+    margin = round(across * (1 - field) / 2)
+    x, y, width, height = box = x + margin, y + margin, across - 2 * margin, across - 2 * margin
     pixels = square(np.asarray(Image.fromarray(rgb).crop((x, y, x + width, y + height))), side)
     x, y, width, height = (round(value * picture.size[0] / rgb.shape[1]) for value in box)
-    return Tile(graham_normalised(pixels) if graham else pixels, (x, y, width, height))
+    return Tile(graham_normalised(pixels, field) if graham else pixels, (x, y, width, height))
 
 
 def find_retina(rgb: np.ndarray) -> Box:
@@ -41,15 +44,15 @@ def find_retina(rgb: np.ndarray) -> Box:
     return x, y, across, across
 
 
-def graham_normalised(retina: np.ndarray) -> np.ndarray:
+def graham_normalised(retina: np.ndarray, field: float = 1.0) -> np.ndarray:
     """Four times the difference from the local mean colour, around grey, without the rim.
 
-    Graham blurs by 10 pixels at a radius of 300. The blur here is that share of the tile's own radius.
+    Graham blurs by 10 pixels at a radius of 300. The blur here is that share of the retina's radius in the tile.
     """
     from scipy import ndimage
 
-    radius, values = len(retina) / 2, retina.astype(np.float32)
+    radius, values = len(retina) / 2 / field, retina.astype(np.float32)
     normalised = 4 * (values - ndimage.gaussian_filter(values, (radius / 30, radius / 30, 0))) + 128
-    offsets = np.arange(len(retina)) + 0.5 - radius
+    offsets = np.arange(len(retina)) + 0.5 - len(retina) / 2
     normalised[np.hypot(offsets, offsets[:, None]) > 0.9 * radius] = 128
     return np.rint(normalised.clip(0, 255)).astype(np.uint8)

@@ -27,7 +27,7 @@ class Modality(NamedTuple):
 MODALITIES = {
     "photo": Modality(read_photo, _PICTURES, "uint8", 3),
     "radiograph": Modality(read_radiograph, _PICTURES, "float32", 1),
-    "fundus": Modality(read_fundus, _PICTURES, "uint8", 3, ("graham",)),
+    "fundus": Modality(read_fundus, _PICTURES, "uint8", 3, ("graham", "field")),
     "array": Modality(
         read_array,
         (".npy", ".npz", ".tif", ".tiff", ".h5", ".hdf5"),
@@ -79,4 +79,13 @@ def checked_options(modality: str, options: Mapping[str, Any] | None) -> dict[st
             low = high = 0
         if not (low < high and isfinite(high - low)):
             raise InputError(f"--value-range is {given}. Give two numbers, the lower first.")
+    if given := chosen.get("field"):
+        try:
+            chosen["field"] = float(given)
+        except (TypeError, ValueError):
+            chosen["field"] = 0
+        if not 0.2 <= chosen["field"] <= 1:
+            raise InputError(
+                f"field is {given}. Give the share of the retina's width to keep, from 0.2 to 1."
+            )
     return chosen

@@ -149,3 +149,10 @@ def test_a_bad_picture_is_refused_with_its_cause(tmp_path, content, cause):
 def test_a_black_fundus_photo_has_no_retina(tmp_path):
     with pytest.raises(SlideError, match="No retina"):
         read_fundus(saved(tmp_path / "a.png", np.full((80, 80, 3), 2, np.uint8)), 32)
+
+
+def test_a_narrower_field_is_the_middle_of_the_same_retina(tmp_path):
+    path = saved(tmp_path / "a.png", retina(400, 600, 350, 190, 150))
+    whole, middle = read_fundus(path, 120), read_fundus(path, 60, field=0.5)
+    np.testing.assert_allclose(middle.box, (275, 115, 150, 150), atol=5)
+    assert np.abs(middle.pixels.astype(float) - whole.pixels[30:90, 30:90]).mean() < 2

@@ -1,0 +1,75 @@
+"""Anatomy that a person has marked in single-tile images: named points and boxes."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cpath_race.cohorts import read_table
+from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.values import fold, numbers
+from cpath_race.errors import InputError, counted, listing
+
+DISC, FOVEA, ARTERY = "disc", "fovea", "artery"
+VEINS = "superior vein", "inferior vein"
+BOX = ["x", "y", "width", "height"]
+
+_SLIDE_NAMES = ("slide", "slideid", "image", "imageid", "filename")
+_SPELLINGS = {"optic disc": DISC, "optic disk": DISC, "disk": DISC}
+
+
+def read_anatomy(path: Path | None, ids: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
+    """``slide``, ``landmark`` and a box for the marks on ``ids``, and a note on the rest. A point has no size."""
+    if path is None:
+        return pd.DataFrame(columns=["slide", "landmark", *BOX]), []
+    table = read_table(path, expect=[*_SLIDE_NAMES, "landmark", *BOX])
+    named = {plain(column): column for column in table.columns}
+    slide = next((named[name] for name in _SLIDE_NAMES if name in named), None)
+    if slide is None or not {"landmark", "x", "y"} <= named.keys():
+        raise InputError(
+            f"{path.name} needs the columns slide, landmark, x and y, and for boxes width and height. "
+            f"It has {listing(table.columns)}."
+        )
+    try:
+        marks = pd.DataFrame({name: numbers(table[named[name]]) for name in BOX if name in named})
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    marks, known = marks.reindex(columns=BOX).fillna({"width": 0, "height": 0}), set(ids)
+    marks.insert(0, "slide", [cell if cell in known else slide_id(cell) for cell in table[slide]])
+    marks.insert(1, "landmark", table[named["landmark"]].str.replace("_", " ").map(fold).replace(_SPELLINGS))
+    marks = marks.drop_duplicates()
+    sides = np.sign(marks[["width", "height"]])
+    problems = {
+        "give the landmark's name, x and y": (marks["landmark"] == "") | marks[["x", "y"]].isna().any(axis=1),
+        "a box needs a width and a height above 0": ~sides.eq(0).all(axis=1) & ~sides.eq(1).all(axis=1),
+        "that image has the landmark already, so remove one": marks.duplicated(["slide", "landmark"])
+        & marks["landmark"].isin([DISC, FOVEA, *VEINS]),
+    }
+    for problem, rows in problems.items():
+        if rows.any():
+            raise InputError(f"{path.name}, line {listing(marks.index[rows])}: {problem}.")
+    if len(strangers := marks["slide"][~marks["slide"].isin(known)].unique()) == marks["slide"].nunique():
+        raise InputError(
+            f"{path.name} marks {listing(strangers, 3)}, and the cohort has {listing(ids, 3)}. Use the cohort's ids."
+        )
+    note = f"{path.name} marks {counted(len(strangers), 'image')} outside the cohort: {listing(strangers)}."
+    return marks[marks["slide"].isin(known)], [note] * bool(len(strangers))
+
+
+def within(marks: pd.DataFrame, box: np.ndarray) -> pd.DataFrame:
+    """One image's marks in shares of ``box``, which is the part of its file that became the tile."""
+    return marks.assign(**((marks[BOX] - [*box[:2], 0, 0]) / [*box[2:], *box[2:]]))
+
+
+def region_masks(marks: pd.DataFrame, side: int) -> dict[str, np.ndarray]:
+    """For each name that has boxes, the share [side, side] of each pixel that they cover."""
+    masks, edges = dict[str, np.ndarray](), np.arange(side + 1)
+    for mark in marks[marks["width"] > 0].itertuples():
+        down, across = (
+            np.diff(edges.clip(side * start, side * (start + length)))
+            for start, length in ((mark.y, mark.height), (mark.x, mark.width))
+        )
+        masks[mark.landmark] = np.maximum(masks.get(mark.landmark, 0), np.outer(down, across))
+    return masks

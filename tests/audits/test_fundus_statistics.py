@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cpath_race.audits.agreement import agreement_rows, overlap
+from cpath_race.audits.measurements import cross_validated, discriminant, ridge, single_rows
+from cpath_race.audits.occlusion import region_rows, region_values
+
+
+def test_jaccard_and_kappa_of_known_calls():
+    first, second = np.array([[1, 1, 0, 0], [1, 0, 1, 0]], bool)
+    assert overlap(first, second)(np.ones((1, 4)))[0] == pytest.approx([1 / 3, 1 / 3, 0])
+
+
+def test_kappa_is_scikit_learns_and_its_interval_tells_agreement_from_chance():
+    from sklearn.metrics import cohen_kappa_score
+
+    one, flips, other = np.random.default_rng(0).random((3, 200)) < [[0.7], [0.1], [0.7]]
+    calls = pd.DataFrame({"one": one, "like": one ^ flips, "other": other})
+    like, unrelated, _ = (
+        r for r in agreement_rows(calls, pd.Series(range(200)), 0) if r["metric"] == "kappa"
+    )
+    assert like["estimate"] == pytest.approx(cohen_kappa_score(one, one ^ flips)) and like["low"] > 0.5
+    assert unrelated["low"] < 0 < unrelated["high"]
+
+
+def test_a_regions_share_is_of_the_absolute_map_within_the_field():
+    values, region = np.array([[-6.0, 1, 1, 99]]), np.array([[1.0, 0, 0, 0]])
+    expected = {"map_share": 0.75, "area_share": 1 / 3, "enrichment": 2.25, "excess": -7}
+    assert region_values(values, region, values < 99) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("signal", "verdict"), [(8, "detected"), (0, "inconclusive")])
+def test_a_region_that_only_has_contrast_is_enriched_and_not_detected(signal, verdict):
+    random, region, rows = np.random.default_rng(0), np.eye(1, 16), []
+    for positive in [True, False] * 15:
+        values = random.standard_normal((1, 16)) * (1 + 4 * region) + signal * (2 * positive - 1) * region
+        rows.append({"positive": positive} | region_values(values, region, region < 2))
+    found = {row["metric"]: row for row in region_rows(pd.DataFrame(rows).assign(region="disc", window=4), 0)}
+    assert found["enrichment"]["low"] > 2 and found["evidence_auc"]["verdict"] == verdict
+
+
+def twins(signal, columns):
+    """Patients with two identical images, which a split by image would let a model recognise."""
+    positive = np.arange(60) % 2 == 0
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((60, columns))).add_prefix("m")
+    table = table.assign(m0=table["m0"] + signal * positive, positive=positive, patient=range(60), eye="left")
+    return pd.concat([table, table], ignore_index=True)
+
+
+@pytest.mark.parametrize("learner", [discriminant, ridge])
+def test_measurements_are_held_out_by_patient(learner):
+    planted, _ = cross_validated(twins(3, 3), ["m0", "m1", "m2"], learner, 3, 0)
+    null, _ = cross_validated(twins(0, 50), [f"m{n}" for n in range(50)], learner, 3, 0)
+    assert planted["low"] > 0.8 and null["low"] < 0.5 < null["high"]
+
+
+def test_each_side_of_eye_has_its_own_discriminant():
+    table = twins(3, 1)
+    table.loc[60:, ["m0", "eye"]] = table.loc[60:].assign(m0=-table["m0"], eye="right")
+    assert cross_validated(table, ["m0"], discriminant, 3, 0)[0]["estimate"] > 0.9
+
+
+def test_a_second_eye_is_not_a_second_patient():
+    both, first = (single_rows(table, ["m0", "m1"], 0) for table in (twins(2, 2), twins(2, 2)[:60]))
+    assert both == first and [row["verdict"] for row in both] == ["detected", "inconclusive"]

@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cpath_race.errors import InputError
+from cpath_race.explain.anatomy import BOX, read_anatomy, region_masks, within
+from cpath_race.explain.measurements import measure, off_retina, trajectory
+
+FLAT = np.broadcast_to(np.array([150, 75, 25]) / 255, (64, 64, 3))
+
+
+def marks(*rows):
+    return pd.DataFrame([(*row, 0, 0)[:5] for row in rows], columns=["landmark", *BOX])
+
+
+def mirrored(table):
+    return table.assign(x=1 - table["x"] - table["width"])
+
+
+EYE = marks(
+    ("disc", 0.65, 0.4375, 0.1, 0.125),
+    ("fovea", 0.35, 0.85, 0.1, 0.1),
+    ("superior vein", 0.8, 0.4),
+    ("inferior vein", 0.8, 0.6),
+)
+
+
+@pytest.mark.parametrize(("table", "eye"), [(EYE, "right"), (mirrored(EYE), "left")])
+def test_known_geometry_and_colour_in_either_eye(table, eye):
+    found = measure(table, FLAT)
+    expected = {
+        "disc_fovea_distance": 0.3 + 0.4,
+        "vein_angle": 90,
+        "tessellation": 0.6,
+        "tessellation_8": 0.6,
+    }
+    expected |= {"disc_ovality": 0.8, "papillomacular_angle": np.degrees(np.arctan(4 / 3)), "disc_left": 0.65}
+    assert found["eye"] == eye and {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_first_sector_is_temporal_in_either_eye():
+    pixels = np.array(FLAT)
+    pixels[:, :42, 2] = 1
+    for found in (measure(EYE, pixels), measure(mirrored(EYE), pixels[:, ::-1])):
+        assert found["blue_1"] > 0.9 and found["blue_5"] == pytest.approx(25 / 255)
+
+
+@pytest.mark.parametrize("turn", [0, 1, 4])
+def test_a_parabola_keeps_its_coefficient_however_the_eye_is_turned(turn):
+    x, rotation = (
+        np.linspace(-2, 2, 5),
+        np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]]),
+    )
+    points, axis = np.c_[x, 0.5 * x**2] @ rotation, np.array([0, 3]) @ rotation
+    assert trajectory(points, axis) == pytest.approx(0.5) and np.isnan(trajectory(points[:2], axis))
+
+
+def test_marks_follow_the_crop_and_cover_pixels_by_shares():
+    own = within(marks(("disc", 130, 45, 20, 10), ("artery", 150, 70)), np.array([100, 20, 100, 100]))
+    (mask,) = region_masks(own, 10).values()
+    assert mask[2:4, 3:5] == pytest.approx(0.5) and mask.sum() == pytest.approx(2)
+    assert not off_retina(own) and off_retina(within(EYE, np.array([0, 0, 224, 224])))
+
+
+def read(tmp_path, text):
+    (tmp_path / "marks.csv").write_text(text)
+    return read_anatomy(tmp_path / "marks.csv", ["a", "b"])
+
+
+def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
+    rows = "images/a.jpg;Optic Disk;1,5;2;3;4\nb;Superior_Vein;5;6;;\nz;disc;1;1;;"
+    table, (note,) = read(tmp_path, f"Marks\n\nImage;Landmark;X;Y;Width;Height\n{rows}")
+    assert table.to_numpy().tolist() == [["a", "disc", 1.5, 2, 3, 4], ["b", "superior vein", 5, 6, 0, 0]]
+    assert "1 image outside the cohort: z" in note
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,disc,1,,3,4", "line 2: give the landmark's name, x and y"),
+        ("a,disc,1,2,-3,4", "line 2: a box needs a width"),
+        ("a,disc,1,2,3,4\na,disc,2,2,3,4", "line 3: that image has the landmark already"),
+        ("a,disc,one,2,3,4", "'one' is not a number"),
+        ("z,disc,1,2,3,4", "Use the cohort's ids"),
+    ],
+)
+def test_bad_marks_are_named(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, f"slide,landmark,x,y,width,height\n{rows}")

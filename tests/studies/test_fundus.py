@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+from cpath_race.errors import InputError
+from cpath_race.studies.demos import fundus
+from cpath_race.studies.loading import load_study
+from cpath_race.studies.presets import find_preset
+from tests.studies.builders import one, run_file
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    fundus.write_inputs(folder := tmp_path_factory.mktemp("fundus"), patients=48)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def study(folder, tiny):
+    """Writes a small study of the demo's photographs."""
+
+    def write(analyses, **cohort):
+        raw = {"table": "cohort.csv", "modality": "fundus"} | cohort
+        values = {
+            "attribute": "group",
+            "cohorts": {"normalised": raw | {"options": {"graham": True, "field": 0.9}}, "raw": raw},
+            "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": 48}},
+            "models": {"group": {"cohorts": ["normalised", "raw"], "training": TRAINING, "folds": 2}},
+            "analyses": analyses,
+        }
+        (folder / "study.yaml").write_text(yaml.safe_dump(values, sort_keys=False))
+        return folder / "study.yaml"
+
+    return write
+
+
+TRAINING = {"seeds": [0], "epochs": 12, "batch_size": 16, "learning_rate": 0.003}
+MARKED = {"landmarks": "landmarks.csv"}
+
+
+def test_what_was_planted_is_found_and_nothing_else(study, folder):
+    occlusion = MARKED | {"windows": 12, "stride": 8, "logits": True}
+    results = run_file(study({"occlusion": occlusion, "measurements": MARKED, "agreement": None})).results
+    found = results[results["verdict"] == "detected"]
+    assert set(found["region"].dropna()) == {"disc"}
+    assert set(found["measurement"].dropna()) == {
+        "vein_angle",
+        "red",
+        "tessellation",
+        "colour",
+        "colour and shape",
+    }
+    assert one(results, measurement="vein_angle")["median"] == pytest.approx(70, abs=6)
+    assert one(results, metric="kappa", condition="normalised", versus="raw").patients == 48
+    saved = np.load(folder / "out/occlusion/maps.npz")
+    assert saved["maps"].shape == (48, 1, 48, 48) and saved["maps"].min() < 0 < saved["maps"].max()
+    held_out = pd.read_csv(
+        next(folder.glob("out/models/group/normalised/*/predictions.csv")), index_col="slide"
+    )
+    assert held_out["patient"][saved["slides"]].is_unique
+
+
+def test_without_landmarks_each_says_what_it_needs_and_the_rest_run(study):
+    done = run_file(study({"measurements": None, "occlusion": {"windows": 24, "patients": 1}}))
+    assert ["'landmarks'" in finding for finding in done.findings] == [True, True]
+    assert one(done.results, analysis="measurements").verdict == "not estimable"
+    assert one(done.results, metric="largest_change").estimate > 0
+
+
+def test_a_disc_alone_gives_what_it_can(study, folder):
+    marks = pd.read_csv(folder / "landmarks.csv").query("landmark == 'disc'").head(8)
+    marks.loc[0, ["x", "y", "width", "height"]] /= 200
+    marks.to_csv(folder / "discs.csv", index=False)
+    results = run_file(study({"measurements": {"landmarks": "discs.csv"}})).results
+    report = (folder / "out/report.html").read_text()
+    assert one(results, metric="measured_images").estimate == 7 and "detected" not in set(results["verdict"])
+    assert "off the retina: 1 image (P000-right)" in report and "vein_angle was not measured" in report
+
+
+@pytest.mark.parametrize(
+    ("analyses", "cohort", "message"),
+    [
+        ({"occlusion": {"windows": 49}}, {}, "larger than the model's 48 px"),
+        ({"occlusion": {"positive": "male"}}, {}, "No image of normalised has 'male'"),
+        ({"measurements": {"landmarks": "cohort.csv"}}, {}, "needs the columns slide, landmark, x and y"),
+        ({"agreement": None}, {"options": {"field": 75}}, "from 0.2 to 1"),
+    ],
+)
+def test_refusals_come_before_any_work(study, tmp_path, analyses, cohort, message):
+    with pytest.raises(InputError, match=message):
+        load_study(study(analyses, **cohort), tmp_path)
+
+
+def test_the_preset_keeps_the_papers_values_and_one_split(folder, tmp_path):
+    table = pd.read_csv(folder / "cohort.csv")
+    table.assign(sex=table["group"]).to_csv(tmp_path / "cohort.csv", index=False)
+    (tmp_path / "study.yaml").write_bytes(find_preset("fundus").read_bytes())
+    loaded = load_study(tmp_path / "study.yaml", tmp_path / "out")
+    first, *others = (loaded.cohort(name).table["split"] for name in ("normalised", "raw", "cropped"))
+    assert all(first.equals(other) for other in others) and set(first) == {"train", "val", "test"}
+    assert (loaded.analyses["occlusion"].windows, loaded.analyses["occlusion"].stride) == ((10, 15, 25), 1)
