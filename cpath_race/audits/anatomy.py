@@ -35,16 +35,14 @@ def contrast_rows(
     """
     rows = []
     for pair in combinations(names, 2):
-        start = {"group": pair[0], "versus": pair[1], "patients": int(np.isin(groups, pair).sum())}
+        start = {"group": pair[0], "reference": pair[1], "patients": int(np.isin(groups, pair).sum())}
         if (found := contrasts.get(pair)) is None:
             fewest = min(int(np.sum(groups == name)) for name in pair)
             note = f"too small to estimate: a group has {counted(fewest, 'registered patient')}"
             rows.append(start | {"metric": "peak_z", "verdict": NOT_ESTIMABLE, "note": note})
             continue
-        adjusted, threshold = (
-            min(found.p * len(contrasts), 1),
-            fixed or found.threshold(LEVEL / len(contrasts)),
-        )
+        adjusted = min(found.p * len(contrasts), 1)
+        threshold = fixed or found.threshold(LEVEL / len(contrasts))
         y, x = (np.argwhere(np.abs(found.z) == found.peak)[0] + 0.5) / found.z.shape
         test = {
             "p": found.p,
@@ -52,7 +50,7 @@ def contrast_rows(
             "verdict": DETECTED if adjusted < LEVEL else INCONCLUSIVE,
         }
         rows += [
-            start | {"metric": "peak_z", "estimate": found.peak, "x": x, "y": y} | test,
+            start | {"metric": "peak_z", "estimate": found.peak, "x_share": x, "y_share": y} | test,
             start | {"metric": "threshold", "estimate": threshold},
             start | {"metric": "area_brighter", "estimate": np.mean(found.z > threshold)},
             start | {"metric": "area_darker", "estimate": np.mean(found.z < -threshold)},

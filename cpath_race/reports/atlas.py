@@ -27,7 +27,11 @@ def outline(axes: Axes, mask: np.ndarray, colour: str, style: str = "-") -> None
         axes.contour(mask, [0.5], colors=colour, linewidths=1, linestyles=style)
 
 
-def place(x: float, y: float) -> str:
+def _area(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def _place(x: float, y: float) -> str:
     """In words, from shares of the side. Left is the image's, which is the patient's right."""
     down, across = ("upper", "middle", "lower")[int(3 * y)], ("left", "centre", "right")[int(3 * x)]
     return f"the {down} {across} of the image"
@@ -36,10 +40,14 @@ def place(x: float, y: float) -> str:
 def atlas_findings(results: pd.DataFrame) -> list[str]:
     pairs, sentences = _pairs(results), []
     for _, row in pairs[pairs["verdict"] == DETECTED].iterrows():
+        areas = [
+            f"{way} in {_area(row[f'area_{way}'])}" for way in ("brighter", "darker") if row[f"area_{way}"]
+        ]
+        extent = f" Those of {row['group']} are {' and '.join(areas)} of it." if areas else ""
         sentences.append(
-            f"In the atlas, images of {row['group']} are brighter than those of {row['versus']} in "
-            f"{row['area_brighter']:.1%} of the picture and darker in {row['area_darker']:.1%}. They differ most in "
-            f"{place(row['x'], row['y'])} (|Z| {row['estimate']:.1f}, corrected p {row['p_adjusted']:.2g})."
+            f"In the atlas, images of {row['group']} and {row['reference']} differ, most in "
+            f"{_place(row['x_share'], row['y_share'])} (|Z| {row['estimate']:.1f}, corrected p "
+            f"{row['p_adjusted']:.2g}).{extent}"
         )
     for verdict, rows in pairs[pairs["verdict"] != DETECTED].groupby("verdict"):
         lead = (
@@ -47,7 +55,7 @@ def atlas_findings(results: pd.DataFrame) -> list[str]:
             if verdict == NOT_ESTIMABLE
             else "No region was shown to differ between"
         )
-        sentences.append(f"{lead} {', or '.join(rows['group'] + ' and ' + rows['versus'])}.")
+        sentences.append(f"{lead} {', or '.join(rows['group'] + ' and ' + rows['reference'])}.")
     counts = results[results["metric"] == "failed"]
     if failed := int(counts["estimate"].sum()):
         sentences.append(
@@ -82,7 +90,8 @@ def contrast_blocks(
     pairs = _pairs(results).dropna(subset="estimate")
     shown = pairs.nlargest(_MOST_PAIRS, "estimate").sort_index()
     gaps = {
-        pair: groups[pair[0]] - groups[pair[1]] for pair in zip(shown["group"], shown["versus"], strict=True)
+        pair: groups[pair[0]] - groups[pair[1]]
+        for pair in zip(shown["group"], shown["reference"], strict=True)
     }
     widest, peak = max(np.quantile(np.abs(gap), 0.999) for gap in gaps.values()), shown["estimate"].max()
     with figure(8.4, 2.4 * len(shown) + 0.7) as drawn:
@@ -106,12 +115,12 @@ def contrast_blocks(
         maps = picture(drawn, "differences", caption)
     table = pd.DataFrame(
         {
-            "Groups": pairs["group"] + " less " + pairs["versus"],
+            "Groups": pairs["group"] + " less " + pairs["reference"],
             "Patients": pairs["patients"],
             "Largest |Z|": pairs["estimate"].map("{:.1f}".format),
             "Threshold": pairs["threshold"].map("{:.2f}".format),
-            "Brighter": pairs["area_brighter"].map("{:.1%}".format),
-            "Darker": pairs["area_darker"].map("{:.1%}".format),
+            "Brighter": pairs["area_brighter"].map(_area),
+            "Darker": pairs["area_darker"].map(_area),
             "Corrected p": pairs["p_adjusted"].map("{:.2g}".format),
             "Verdict": pairs["verdict"],
         }
@@ -140,6 +149,6 @@ def _pairs(results: pd.DataFrame) -> pd.DataFrame:
     """A row for each pair of groups: its test, with its other metrics as columns."""
     pairs = results[results["metric"] == "peak_z"]
     for metric in ("threshold", "area_brighter", "area_darker"):
-        values = results[results["metric"] == metric].set_index(["group", "versus"])["estimate"]
-        pairs = pairs.join(values.rename(metric), on=["group", "versus"])
+        values = results[results["metric"] == metric].set_index(["group", "reference"])["estimate"]
+        pairs = pairs.join(values.rename(metric), on=["group", "reference"])
     return pairs

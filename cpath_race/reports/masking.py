@@ -25,6 +25,7 @@ _ARMS = {
     "auc_removed_at_random": "Removed, relocated",
 }
 _COLOURS = (PALETTE[0], PALETTE[5], PALETTE[1], PALETTE[4])
+_RANDOMISED = {"head": "a random head", "all": "all weights random"}
 _ACROSS = 5
 
 
@@ -56,10 +57,10 @@ def masking_findings(results: pd.DataFrame, titles: Mapping[str, str]) -> list[s
                 f"{found['method'].nunique()} of {len(titles)} methods beat their relocated masks."
             )
     alike = results[(results["metric"] == "similarity") & (results["estimate"] >= UNCHANGED)]
-    if len(alike):
+    for part, rows in alike.drop_duplicates("method", keep="last").groupby("randomised"):
         sentences.append(
-            f"With random weights, the maps of {listing(alike['method'].map(titles).unique())} stay much the same, "
-            "so they say little about what the model learnt."
+            f"With {_RANDOMISED[str(part)]}, these maps stay much the same, and so say little about what the model "
+            f"learnt: {listing(rows['method'].map(titles))}."
         )
     return sentences
 
@@ -99,12 +100,10 @@ def map_blocks(
 def masking_blocks(results: pd.DataFrame, titles: Mapping[str, str]) -> list[str | Picture | Table]:
     results = results.assign(title=results["method"].map(titles))
     alike = results[results["metric"] == "similarity"]
-    alike = alike.assign(
-        randomised=alike["randomised"].map({"head": "Random head", "all": "All weights random"})
-    )
+    alike = alike.assign(randomised=alike["randomised"].map(_RANDOMISED).str.capitalize())
     caption = (
         f"Rank correlation of {alike['patients'].iloc[0]} patients' maps with those of a randomised network. "
-        f"From {UNCHANGED}, a map shows the image more than the model."
+        f"From {UNCHANGED}, a map shows the image more than the model. An empty map counts as 0."
     )
     check = Table(interval_table(alike, {"title": "Method"}, "randomised"), caption)
     if (tests := results[results["metric"] == "advantage"]).empty:

@@ -65,6 +65,11 @@ def test_each_kind_of_failure_is_named():
     ) * 3
 
 
+def test_a_good_fit_does_not_fail_among_better_ones():
+    fits = [{"correlation": value, "covered": 1, "least_jacobian": 1} for value in [0.995] * 20 + [0.95]]
+    assert not find_failures(dict(enumerate(fits)))
+
+
 def test_z_is_the_planted_difference_in_standard_errors():
     random, first = np.random.default_rng(0), np.arange(200) < 100
     images, inside = random.standard_normal((200, 32, 32)), np.indices((32, 32)).max(axis=0) < 10

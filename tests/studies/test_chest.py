@@ -85,7 +85,7 @@ def distance_from_planted(plane):
 
 def test_the_atlas_finds_the_planted_region(folder, planted):
     peak = one(planted, metric="peak_z")
-    assert (peak["group"], peak["versus"], peak["verdict"]) == ("A", "B", "detected")
+    assert (peak["group"], peak["reference"], peak["verdict"]) == ("A", "B", "detected")
     assert distance_from_planted(-np.load(folder / "atlas/atlas.npz")["z"][0]) < PLANTED[2]
     assert one(planted, metric="area_darker")["estimate"] > one(planted, metric="area_brighter")["estimate"]
     assert one(planted, metric="sharpness", stage="nonlinear")["estimate"] > 1.1
@@ -169,7 +169,7 @@ def test_mistakes_are_refused_before_any_work(folder, tiny, analyses, message):
 def test_a_missing_extra_names_its_install_command(folder, tiny, command, monkeypatch):
     monkeypatch.setattr("cpath_race.explain.atlas.registration.find_spec", lambda name: None)
     status, printed = command("run", write_study(folder, tiny, ANALYSES), "--out", folder / "unused")
-    assert (status, '".[atlas]"' in printed) == (2, True)
+    assert (status, "pip install antspyx" in " ".join(printed.split())) == (2, True)
     assert not (folder / "unused/features").exists()
 
 

@@ -20,8 +20,7 @@ _SAMPLED, _LEAST_SAMPLES = 0.2, 2000
 def require_ants() -> None:
     if find_spec("ants") is None:
         raise InputError(
-            "It registers images with antspyx, which is not installed. In your clone of cpath-race, run: "
-            'pip install ".[atlas]"'
+            "It registers images with the 'atlas' extra, which is not installed. Run: pip install antspyx"
         )
 
 

@@ -7,11 +7,13 @@ import pandas as pd
 
 from cpath_race.explain.atlas.warps import Warp
 
-_LEAST_COVERED, _LEAST_CORRELATION = 0.5, 0.5
+_LEAST_COVERED = 0.5
+_POOR, _GOOD = 0.5, 0.9
+"""Correlations that always fail, and that never do: a good fit that stands out may be the very difference sought."""
 _OUTLYING = 4
 """Robust standard deviations below the median correlation, on Fisher's scale."""
 _SMALLEST_SPREAD = 0.15
-"""Keeps a cohort of near copies from making outliers of good fits."""
+"""A few images can agree closely by chance."""
 
 
 def mean_in_atlas(registered: Iterable[tuple[np.ndarray, Warp]]) -> np.ndarray:
@@ -48,7 +50,7 @@ def find_failures(fits: Mapping[str, dict[str, float]]) -> dict[str, str]:
     table = pd.DataFrame(fits.values(), list(fits), ["correlation", "covered", "least_jacobian"], float)
     fisher = np.arctanh(table["correlation"].clip(-0.999, 0.999))
     spread = max(1.4826 * (fisher - fisher.median()).abs().median(), _SMALLEST_SPREAD)
-    least = max(np.tanh(fisher.median() - _OUTLYING * spread), _LEAST_CORRELATION)
+    least = np.tanh(fisher.median() - _OUTLYING * spread).clip(_POOR, _GOOD)
     failed = {}
     for id, (correlation, covered, jacobian) in table.iterrows():
         if jacobian <= 0:

@@ -33,6 +33,10 @@ _LEAK = (
     "With 'mask: paper' each patient's mask is chosen by their true class, so its shape alone can tell a model the "
     "answer. Those AUCs do not show where the signal is, and have no verdict."
 )
+_FOLDS = (
+    "With folds, each patient is mapped and scored by networks that never saw them, but the mask that they are given "
+    "comes partly from networks that did. A test split avoids this."
+)
 
 
 class Saliency(Analysis):
@@ -118,7 +122,8 @@ class Saliency(Analysis):
         ]
         leak = [_LEAK] * (self.mask == "paper")
         findings = [" ".join([*masking_findings(results, titles), *leak])]
-        return Outcome(rows, findings, [*notes, *blocks], [self._method(mapped, scored)], [_LIMIT, *leak])
+        limits = [_LIMIT, *leak, *[_FOLDS] * (len(scored.networks) > 1)]
+        return Outcome(rows, findings, [*notes, *blocks], [self._method(mapped, scored)], limits)
 
     def _subjects(self, study: Study, warps: Mapping[str, Path]) -> tuple[Subjects, Subjects]:
         """Those whose maps make the masks, and those on whom the masks are tested."""
