@@ -16,6 +16,8 @@ class Pairs(NamedTuple):
 
     classes: list[str]
     names: list[str]
+    swapped: np.ndarray
+    """[P]: where the review sheet has the second class on the left."""
     images: np.ndarray
     """uint8 [P, 2, H, W, 3]."""
     probabilities: np.ndarray
@@ -24,11 +26,6 @@ class Pairs(NamedTuple):
     """[P, 2 images, 2 classes]: the second classifier's probabilities."""
     failed: np.ndarray
     """[N, 2]."""
-
-    @property
-    def swapped(self) -> np.ndarray:
-        """Where the review sheet has the second class on the left: a random half, which only the pairs decide."""
-        return np.random.default_rng(list("".join(self.names).encode())).permutation(len(self.names)) % 2 == 1
 
     def table(self) -> pd.DataFrame:
         """It does not say which image is on which side."""

@@ -14,7 +14,7 @@ from cpath_race.models.encoder import as_input, resize
 from cpath_race.progress import progress
 from cpath_race.stats.frechet import Gaussian, frechet
 from cpath_race.studies.features import encoder_source
-from cpath_race.studies.generators import Generation, Stage, draw_latents, viewable
+from cpath_race.studies.generators import Generation, Stage, as_pictures, draw_latents
 from cpath_race.studies.reuse import once
 
 _BATCH, _SHOWN = 32, 8
@@ -44,7 +44,7 @@ def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: s
             features = list[np.ndarray]()
             for pixels in batches:
                 if not features:
-                    samples.append(viewable(pixels[:_SHOWN]))
+                    samples.append(as_pictures(pixels[:_SHOWN]))
                 features.append(network(resize(pixels, recipe.tile_size or 0)).float().cpu().numpy())
             return Gaussian.of(np.concatenate(features))
 

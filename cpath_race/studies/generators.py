@@ -15,6 +15,7 @@ from pydantic import model_validator
 
 from cpath_race.artifacts import output_folder
 from cpath_race.errors import InputError, counted
+from cpath_race.explain.saliency.result import viewable
 from cpath_race.features import FeatureStore
 from cpath_race.models.devices import choose_device
 from cpath_race.models.exported_generator import ExportedGenerator
@@ -141,7 +142,6 @@ def draw_latents(generator: AnyGenerator, count: int, *seed: int) -> torch.Tenso
     )
 
 
-def viewable(pixels: torch.Tensor) -> np.ndarray:
-    """[B, C, H, W] in 0..1 as uint8 RGB. Channels that are not three are averaged to grey."""
-    shown = pixels if pixels.shape[1] == 3 else pixels.mean(1, keepdim=True).expand(-1, 3, -1, -1)
-    return (255 * shown).round().byte().permute(0, 2, 3, 1).cpu().numpy()
+def as_pictures(pixels: torch.Tensor) -> np.ndarray:
+    """[B, C, H, W] as uint8 [B, H, W, 3]."""
+    return np.stack([viewable(image) for image in pixels.permute(0, 2, 3, 1).cpu().numpy()])

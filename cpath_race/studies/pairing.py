@@ -17,7 +17,7 @@ from cpath_race.models.devices import choose_device
 from cpath_race.models.encoder import resize
 from cpath_race.progress import log
 from cpath_race.studies.designs import Design
-from cpath_race.studies.generators import Stage, draw_latents, viewable
+from cpath_race.studies.generators import Stage, as_pictures, draw_latents
 from cpath_race.studies.networks import Network
 from cpath_race.studies.pixels import pixel_network
 from cpath_race.studies.reuse import once
@@ -72,17 +72,16 @@ def make_pairs(
     with torch.no_grad():
         for first in range(0, len(ends), search.batch_size):
             pixels = generator(ends[rows := slice(first, first + search.batch_size)])
-            images[rows], rescored[rows] = viewable(pixels), rescore(pixels).cpu().numpy()
+            images[rows], rescored[rows] = as_pictures(pixels), rescore(pixels).cpu().numpy()
+    # A pair's own hash gives its name and, from a part not shown, its sides. So answers about it stay true when more
+    # latents are added, and are never taken for answers about another pair.
+    hashes = [hashlib.sha256(pair.tobytes()).digest() for pair in latents[paired]]
     return Pairs(
         list(classes),
-        [_name(number, pair) for number, pair in enumerate(latents[paired], 1)],
+        [f"pair-{number}-{own[:2].hex()}" for number, own in enumerate(hashes, 1)],
+        np.array([own[-1] % 2 for own in hashes], bool),
         images.reshape(-1, 2, *images.shape[1:]),
         reached[paired],
         rescored.reshape(-1, 2, 2),
         (reached <= search.confidence) | np.isnan(reached),
     )
-
-
-def _name(number: int, latents: np.ndarray) -> str:
-    """It holds a hash, so that answers about other pairs are never taken for answers about these."""
-    return f"pair-{number}-{hashlib.sha256(latents.tobytes()).hexdigest()[:4]}"

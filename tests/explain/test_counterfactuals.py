@@ -17,7 +17,8 @@ def pairs_of(rescored):
     count = len(rescored)
     names = [f"pair-{number}" for number in range(count)]
     chances = np.stack([1 - rescored, rescored], -1)
-    return Pairs(["A", "B"], names, None, np.ones((count, 2)), chances, np.zeros((count, 2), bool))
+    swapped = np.arange(count) % 2 == 1
+    return Pairs(["A", "B"], names, swapped, None, np.ones((count, 2)), chances, np.zeros((count, 2), bool))
 
 
 def test_the_frechet_distance_of_known_gaussians():

@@ -2,6 +2,7 @@ import io
 import re
 import shutil
 from base64 import b64decode
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,11 @@ from PIL import Image
 from torch import nn
 
 from cpath_race.errors import InputError
+from cpath_race.explain.counterfactuals import push_apart
+from cpath_race.models.generator_files import open_checkpoint
 from cpath_race.studies.loading import load_study
 from cpath_race.studies.outcomes import load_outcome
+from cpath_race.studies.running import run_study
 from tests.studies.builders import QUICK, one, run_file
 
 TINY = {"size": 32, "width": 1, "depth": 1, "batch_size": 4}
@@ -53,7 +57,7 @@ def write(tmp_path_factory, tiny):
 
 
 def test_a_blinded_review_of_the_pairs_finds_the_planted_colour(write, monkeypatch):
-    monkeypatch.setattr("cpath_race.studies.pairing._SAVED_TOGETHER", 16)
+    monkeypatch.setattr("cpath_race.studies.pairing._SAVED_TOGETHER", 12)
     options = {"generator": {"exported": "own.pt2"}, "concepts": ["red", "</script>"], "rescore": "second"}
     results = run_file(path := write(**options)).results
     assert results[results["metric"] == "failure_rate"]["estimate"].max() < 0.5
@@ -64,7 +68,7 @@ def test_a_blinded_review_of_the_pairs_finds_the_planted_colour(write, monkeypat
     assert page.count("</script>") == 1 and not re.search(r"\b[AB]\b", re.sub(r'base64,[^"]+', "", page))
     images = [Image.open(io.BytesIO(b64decode(text))) for text in re.findall(r'base64,([^"]+)', page)]
     left, right = np.array([image.getpixel((8, 8))[0] for image in images]).reshape(-1, 2).T
-    assert abs(np.sum(left > right) - len(left) / 2) < 1
+    assert 0 < np.mean(left > right) < 1
     sheet = pd.read_csv(path.parent / "out/counterfactuals/review.csv")
     sheet.assign(red=np.where(left > right, "left", "right")).to_csv(path.parent / "seen.csv", index=False)
     monkeypatch.setattr("cpath_race.studies.pairing.push_apart", None)  # the pairs are reused
@@ -75,6 +79,10 @@ def test_a_blinded_review_of_the_pairs_finds_the_planted_colour(write, monkeypat
         "detected",
     ]
     assert "red went with B" in done.findings[1]
+
+    monkeypatch.setattr("cpath_race.studies.pairing.push_apart", push_apart)
+    more = run_file(write(**options, answers="seen.csv", latents=36)).results
+    assert one(more, concept="red")[["estimate", "pairs"]].tolist() == [1, len(sheet)]
 
 
 def test_a_generator_is_trained_and_fine_tuned_and_no_pairs_show_no_pictures(write):
@@ -92,6 +100,13 @@ def test_a_generator_is_trained_and_fine_tuned_and_no_pairs_show_no_pictures(wri
     tuned = run_file(write(generator=TINY | {"images": 4, "weights": "generator.safetensors"}, **hopeless))
     fids = [one(run.results, metric="fid", images=age)["estimate"] for run, age in ((done, 8), (tuned, 0))]
     assert fids[0] == pytest.approx(fids[1])
+
+
+def test_a_generator_that_diverges_fails_its_analysis_and_names_the_checkpoint(write):
+    path = write(generator=TINY | {"images": 8, "learning_rate": 1e6})
+    (cause,) = run_study(load_study(path, path.parent / "out")).failed_steps.values()
+    assert open_checkpoint(Path(re.search(r"diverged .* is (\S+safetensors)", cause)[1])).images == 0
+    assert "The generator diverged" in (path.parent / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize(

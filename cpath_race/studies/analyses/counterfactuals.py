@@ -1,5 +1,6 @@
 """``counterfactuals``: what changes in a generated image as the model is made to change its mind."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -92,8 +93,7 @@ class Counterfactuals(Analysis):
         generation = Generation(study, self.generator, cohort, study.store(cohort, encoder))
         stages = generation.stages()
         if not self.generator.exported:
-            (link := folder / "generator.safetensors").unlink(missing_ok=True)
-            link.symlink_to(Path("..", *stages[-1].file.parts[-2:]))
+            shutil.copyfile(stages[-1].file, folder / "generator.safetensors")
         fidelity = measure_fidelity(generation, stages, encoder, self.fid_images)
         fids: list[Row] = [
             {
