@@ -15,6 +15,7 @@ from cpath_race.audits.questions import Features, answer
 from cpath_race.cohorts import Columns, Table, read_cohort, read_table
 from cpath_race.cohorts.cohort import PATIENT_NAMES
 from cpath_race.cohorts.tables import usual_columns
+from cpath_race.cohorts.values import among
 from cpath_race.errors import InputError
 from cpath_race.features import FeatureStore, StoreLike, open_store, open_stores
 from cpath_race.progress import log
@@ -118,7 +119,7 @@ def _with_split(rows: pd.DataFrame, model: Path, columns: Columns) -> pd.DataFra
     saved, patients = read_cohort(model / "split.csv"), read_cohort(rows, columns).table.get("patient")
     if patients is None:
         return rows
-    trained = patients.isin(saved.patients[saved.column("split") == "train"]).to_numpy()
+    trained = among(patients, saved.patients[saved.column("split") == "train"]).to_numpy()
     return rows.assign(split=pd.Series("test", rows.index, dtype=object).mask(trained, "train"))
 
 

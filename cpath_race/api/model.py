@@ -27,7 +27,7 @@ from cpath_race.models.loading import EncoderLike
 from cpath_race.models.tuned import tuned_folder
 from cpath_race.stats.predictions import prediction_table
 from cpath_race.training.bags import bag_table
-from cpath_race.training.seen import SPLIT, marked, tuning_split, with_sides
+from cpath_race.training.seen import SPLIT, marked, tuning_split, warn_of_namesakes, with_sides
 
 T = TypeVar("T")
 
@@ -77,6 +77,7 @@ class Model:
         table = self._predict(known, sources, stored)
         if self._split is not None and "split" not in table:  # a bag's id is known only now
             table = with_sides(table, self._split)
+            warn_of_namesakes(table, self._split)
         return table
 
     def _predict(

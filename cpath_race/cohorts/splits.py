@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.artifacts import key
-from cpath_race.cohorts.values import is_missing
+from cpath_race.cohorts.values import fold, is_missing
 from cpath_race.errors import InputError, listing
 
 HELD_OUT_SHARE = 0.2
@@ -42,8 +42,9 @@ def split_patients(
     share: float = HELD_OUT_SHARE,
 ) -> pd.Series:
     """Each row's side of a split stratified by label. Patients in ``kept`` stay where they are."""
-    sides = dict(kept or {})
-    held_out = "test" if "test" in sides.values() and "val" not in sides.values() else "val"
+    before = {fold(patient): side for patient, side in (kept or {}).items()}
+    sides = {patient: before[fold(patient)] for patient in patients.unique() if fold(patient) in before}
+    held_out = "test" if "test" in before.values() and "val" not in before.values() else "val"
     strata = patient_labels(patients, labels)
     for _, members in strata.groupby(strata):
         new = _shuffled([patient for patient in members.index if patient not in sides], seed)

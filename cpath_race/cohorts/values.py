@@ -15,6 +15,7 @@ _MISSING = re.compile(
     r"|\[(not .*|unknown|discrepancy|pending)\]",
     re.IGNORECASE,
 )
+_YES, _NO = re.compile(r"y(es)?|true|present|1([.,]0+)?"), re.compile(r"no?|false|absent|0([.,]0+)?")
 _WHOLE = re.compile(r"(-?\d+)\.0")
 
 
@@ -26,6 +27,17 @@ def fold(text: str) -> str:
     """The form in which two spellings of one value agree. A column with gaps is often saved with 1 as ``1.0``."""
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else " ".join(normalize("NFKC", text).split()).casefold()
+
+
+def canonical(text: str) -> str:
+    """As ``fold``, and ``Yes``, ``TRUE`` and ``1`` are all ``yes``, and their opposites ``no``."""
+    text = fold(text)
+    return "yes" if _YES.fullmatch(text) else "no" if _NO.fullmatch(text) else text
+
+
+def among(values: pd.Series, others: Iterable[str]) -> pd.Series:
+    """``isin`` between two tables, which may spell one patient in two ways."""
+    return values.map(fold).isin({fold(other) for other in others})
 
 
 def find_value(name: str, values: Iterable[str], key: str) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cpath_race.cohorts.splits import assign_folds
 from cpath_race.cohorts.tables import find_column
+from cpath_race.cohorts.values import among, fold
 from cpath_race.errors import InputError, listing
 from cpath_race.studies.entries import ModelEntry
 from cpath_race.studies.features import encoder_source
@@ -97,9 +98,9 @@ class Design:
                 else (task.side("train"), task.side("val"))
             ]
         pool = task.side("train", "val")
-        pool, fold = replace(pool, table=pool.table.assign(split="train")), pool.table["fold"]
+        pool, folds = replace(pool, table=pool.table.assign(split="train")), pool.table["fold"]
         scored = replace(pool, table=pool.table.assign(split="val"))
-        return [(pool.where(fold != number), scored.where(fold == number)) for number in sorted(set(fold))]
+        return [(pool.where(folds != number), scored.where(folds == number)) for number in sorted(set(folds))]
 
     def held_out(self) -> list[tuple[list[Network], Task]]:
         """The model as the study file describes it: its networks, with the slides that they never saw."""
@@ -108,12 +109,11 @@ class Design:
     def outside(self, cohort: str) -> Task:
         """Another cohort's labelled slides, without any patient whom this model may have learnt from."""
         other, store = self.study.cohort(cohort), self.study.store(cohort, self.encoder)
-        spelling = {name.casefold(): name for name in self.task.classes}
-        labels = other.labels(self.label).str.casefold().map(spelling)
+        labels = other.labels(self.label).map(fold).map({fold(name): name for name in self.task.classes})
         taught = pd.concat([task.table["patient"] for task, _ in self.rounds()])
         reasons = {
             f"{self.label} is not one of {listing(self.task.classes)}": labels.isna(),
-            f"a training patient of {self.cohort} has the same id": other.patients.isin(taught),
+            f"a training patient of {self.cohort} has the same id": among(other.patients, taught),
             "no features": ~other.table["slide"].map(store.__contains__),
         }
         if (split := seen.tuning_split(store.recipe)) is not None:

@@ -1,4 +1,4 @@
-"""The patients that a fine-tuned encoder learnt from. No result may count them as held out."""
+"""The patients that a model or a fine-tuned encoder learnt from. No result may count them as held out."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import pandas as pd
 
 from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import read_table, write_table
+from cpath_race.cohorts.values import among, fold
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.features import Recipe
 from cpath_race.models.tuned import TUNED, read_card, tuned_folder
@@ -45,17 +46,42 @@ def sides(split: pd.DataFrame | None) -> dict[str, str]:
 
 
 def with_sides(table: pd.DataFrame, split: pd.DataFrame) -> pd.DataFrame:
-    """With the side of each slide that a model was trained or measured on, so that an audit can tell."""
+    """With the side of each slide that a model was trained or measured on, so that an audit can tell.
+
+    If any slide is known, these are the model's own patients, and a training patient's new slides are marked too.
+    """
     keys = [name for name in ("slide", "patient") if name in table]
-    found = table[keys].merge(split[_COLUMNS], how="left", on=keys)["split"]
-    return table.assign(split=found.fillna("").to_numpy(object)) if found.notna().any() else table
+    ours, theirs = (
+        one[keys].assign(patient=one["patient"].map(fold)) if keys[1:] else one[keys]
+        for one in (table, split)
+    )
+    found = ours.merge(theirs.assign(split=split["split"]), how="left", on=keys)["split"].set_axis(
+        table.index
+    )
+    if found.isna().all():
+        return table
+    return table.assign(
+        split=found.astype(object).mask(found.isna() & taught(table, split), "train").fillna("")
+    )
+
+
+def warn_of_namesakes(table: pd.DataFrame, split: pd.DataFrame) -> None:
+    """With no slide in common, a shared id may be one person or two."""
+    if "patient" in table and "split" not in table:
+        alike = table["patient"][among(table["patient"], split["patient"][split["split"] == "train"])]
+        if len(alike):
+            log.warning(
+                "The model was trained on patients called %s. If these are the same people, leave them out of "
+                "any audit.",
+                listing(alike.unique(), 4),
+            )
 
 
 def taught(table: pd.DataFrame, split: pd.DataFrame) -> pd.Series:
     """Which rows are of a training image or patient."""
     training = split[split["split"] == "train"]
     seen = table["slide"].isin(training["slide"])
-    return seen | table["patient"].isin(training["patient"]) if "patient" in table else seen
+    return seen | among(table["patient"], training["patient"]) if "patient" in table else seen
 
 
 def check_unseen(held_out: pd.DataFrame, split: pd.DataFrame | None, encoder: str) -> None:

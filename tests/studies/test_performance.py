@@ -9,7 +9,7 @@ def test_a_planted_group_is_detected_here_outside_and_by_site(tmp_path):
     table, store = planted_cohort(tmp_path / "store", patients=60)
     other, other_store = planted_cohort(tmp_path / "other", patients=24, seed=1)
     other = other.assign(
-        patient=["P001", "P003", *(f"X{n}" for n in range(22))], site=np.repeat(["calf", "neck"], 12)
+        patient=["P001", "p003", *(f"X{n}" for n in range(22))], site=np.repeat(["calf", "neck"], 12)
     )
     other.to_csv(tmp_path / "other.csv", index=False)
     table["split"] = np.repeat(["train", "val"], 30)

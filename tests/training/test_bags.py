@@ -6,10 +6,12 @@ import pytest
 import torch
 
 import cpath_race as cr
+from cpath_race.cohorts.splits import split_patients
 from cpath_race.errors import InputError
 from cpath_race.inference.scoring import score_slides
 from cpath_race.training import batches
 from cpath_race.training.fitting import fit_classifier
+from cpath_race.training.seen import warn_of_namesakes, with_sides
 from cpath_race.training.settings import Settings
 from tests.builders import planted_cohort, store_of
 
@@ -142,3 +144,16 @@ def test_mistakes_are_refused_before_any_work(change, settings, message, tmp_pat
     with pytest.raises(InputError, match=message):
         cr.train(change(table), store, "group", tmp_path / "model", **settings)
     assert not (tmp_path / "model").exists()
+
+
+def test_a_training_patient_is_known_by_a_new_slide_and_in_another_spelling(caplog):
+    split = pd.DataFrame({"slide": ["a", "b"], "patient": ["P1", "P2"], "split": ["train", "val"]})
+    table = pd.DataFrame({"slide": ["b", "new", "other"], "patient": ["p2", "p1", "p3"]}, [5, 6, 7])
+    assert with_sides(table, split)["split"].tolist() == ["val", "train", ""]
+    assert "split" not in with_sides(table[1:], split)
+    warn_of_namesakes(table[1:], split)
+    assert "patients called p1." in caplog.text
+    kept = split_patients(
+        table["patient"], pd.Series("x", table.index), {"P1": "val", "P2": "val", "P3": "train"}
+    )
+    assert kept.tolist() == ["val", "val", "train"]
