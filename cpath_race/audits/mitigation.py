@@ -13,7 +13,7 @@ from cpath_race.stats.balance import balancing_weights
 from cpath_race.stats.bootstrap import Estimate, Statistic, estimate
 from cpath_race.stats.conditional import conditional_auc
 from cpath_race.stats.intervals import Effort, fewer_side, shares, widened
-from cpath_race.stats.metrics import auc, ratio
+from cpath_race.stats.metrics import auc, ratio, together
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 NONE = "none"
@@ -71,7 +71,7 @@ def compare(models: Mapping[str, Sample], taught: pd.DataFrame, effort: Effort) 
     values: dict[str, dict[Measure, Estimate]] = {}
     for method, sample in models.items():
         measures = _measures(sample, groups, taught)
-        found = estimate(_together(list(measures.values())), plain.patients, cells, draws, effort.seed)
+        found = estimate(together(list(measures.values())), plain.patients, cells, draws, effort.seed)
         values[method] = _derived({measure: found[n] for n, measure in enumerate(measures)}, groups)
     rows = []
     for method, own in values.items():
@@ -83,7 +83,7 @@ def compare(models: Mapping[str, Sample], taught: pd.DataFrame, effort: Effort) 
             if method != NONE:
                 change = widened(value - values[NONE][metric, group], size)
                 flag = levelled_down(values[NONE], own, metric, group, groups[0]) if group else None
-                rows.append(start | {"metric": f"{metric}_change", "note": flag} | change)
+                rows.append(start | {"metric": f"{metric}_difference", "versus": NONE, "note": flag} | change)
     return rows
 
 
@@ -108,10 +108,6 @@ def levelled_down(
     if loss.value > 0 and (gain.value <= 0 or gain.interval()[0] <= 0 < loss.interval()[0]):
         return f"levelled down: {better} got worse, and {worse} was not shown to gain"
     return None
-
-
-def _together(statistics: Sequence[Statistic]) -> Statistic:
-    return lambda weights: np.column_stack([statistic(weights) for statistic in statistics])
 
 
 def _measures(sample: Sample, groups: Sequence[str], taught: pd.DataFrame) -> dict[Measure, Statistic]:

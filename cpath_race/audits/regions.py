@@ -39,7 +39,7 @@ def attention_rows(
                 )
                 continue
             values = own.to_numpy(float)
-            means = estimate(lambda weights, v=values: weights @ v / len(v), np.arange(len(own)), seed=seed)  # type: ignore[misc]
+            means = estimate(metrics.means(values), np.arange(len(own)), seed=seed)
             gaps = values[:, 0] - values[:, 1]
             statistic = gaps.mean() / max(gaps.std(ddof=1) / np.sqrt(len(gaps)), 1e-12)
             test = (means[0] - means[1]).columns() | {"p": float(t.sf(statistic, len(gaps) - 1))}

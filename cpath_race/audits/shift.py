@@ -42,11 +42,7 @@ class Pool:
 
     def estimate(self, statistics: list[Statistic], draws: int, seed: int) -> Estimate:
         """Each statistic, on the same draws of patients within cells."""
-
-        def every(weights: np.ndarray) -> np.ndarray:
-            return np.column_stack([statistic(weights) for statistic in statistics])
-
-        return estimate(every, self.patients, self.cells, draws, seed)
+        return estimate(metrics.together(statistics), self.patients, self.cells, draws, seed)
 
 
 def shift_rows(

@@ -69,17 +69,17 @@ def mitigation_findings(results: pd.DataFrame, preferred: str) -> list[str]:
         ]
         gap, change = (
             with_interval(own[own["metric"] == name].iloc[0])
-            for name in ("false_negative_gap", "auc_balanced_change")
+            for name in ("false_negative_gap", "auc_balanced_difference")
         )
         second = f"Validation chose {preferred}: its gap is {gap}, and it changes balanced AUC by {change}."
     flagged = (
-        results[results["metric"].str.endswith("_change")]
+        results[results["metric"].str.endswith("_difference")]
         .reindex(columns=[*results.columns.union(["note"])])
         .dropna(subset="note")
     )
+    gap_names = {f"{metric}_difference": name.replace("G", "g") for metric, name in _GAPS.items()}
     flags = [
-        f"On {row.cohort}, {row.condition} narrows the {_GAPS[row.metric.removesuffix('_change')].replace('G', 'g')}, "
-        f"but has {row.note}."
+        f"On {row.cohort}, {row.condition} narrows the {gap_names[row.metric]}, but has {row.note}."
         for row in flagged.itertuples()
     ]
     return [f"{first} {second}", *flags, *problems]
@@ -98,7 +98,7 @@ def mitigation_blocks(results: pd.DataFrame) -> list[str | Picture | Table]:
             (grouped, _GAPS, f"Against {reference}"),
             (grouped, _GROUPS, "Each group"),
         ):
-            for ending, kind in (("", "."), ("_change", ": the change from no mitigation.")):
+            for ending, kind in (("", "."), ("_difference", ": the change from no mitigation.")):
                 named = part.assign(
                     metric=part["metric"].map({f"{m}{ending}": text for m, text in names.items()})
                 )
@@ -122,7 +122,7 @@ def _plot(rows: pd.DataFrame, cohort: str) -> Picture:
     panels = {
         "false_negative_rate": ("Missed cases", 0),
         "conditional_auc": ("Dependence", 0.5),
-        "auc_balanced_change": ("Change in balanced AUC", 0),
+        "auc_balanced_difference": ("Change in balanced AUC", 0),
     }
     methods = rows[["condition"]].drop_duplicates()
     with figure(10, 1.3 + 0.45 * len(methods)) as drawn:

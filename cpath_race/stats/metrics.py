@@ -1,5 +1,7 @@
 """Metrics as functions of row weights, which is the form that the bootstrap takes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cpath_race.stats.bootstrap import Statistic
@@ -13,6 +15,11 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 def means(values: np.ndarray) -> Statistic:
     """Of each column of ``values`` [rows, columns]."""
     return lambda weights: weights @ values / weights.sum(axis=1, keepdims=True)
+
+
+def together(statistics: Sequence[Statistic]) -> Statistic:
+    """Several statistics on the same draws: [draws, statistics]."""
+    return lambda weights: np.column_stack([statistic(weights) for statistic in statistics])
 
 
 def auc(scores: np.ndarray, positive: np.ndarray) -> Statistic:
@@ -34,8 +41,7 @@ def auc(scores: np.ndarray, positive: np.ndarray) -> Statistic:
 
 def one_versus_rest(scores: np.ndarray, labels: np.ndarray) -> Statistic:
     """Each class's AUC: [draws, K]."""
-    aucs = [auc(scores[:, label], labels == label) for label in range(scores.shape[1])]
-    return lambda weights: np.column_stack([statistic(weights) for statistic in aucs])
+    return together([auc(scores[:, label], labels == label) for label in range(scores.shape[1])])
 
 
 def confusion(labels: np.ndarray, predicted: np.ndarray, classes: int) -> Statistic:

@@ -28,13 +28,13 @@ def test_only_a_gap_closed_at_the_better_groups_cost_is_flagged():
     results = results_table(compare(models, pd.crosstab(models["none"].groups, positive), Effort(400)))
     flagged = results.dropna(subset="note")
     assert set(zip(flagged["condition"], flagged["metric"], strict=True)) == {
-        ("lowered", "false_negative_gap_change"),
-        ("lowered", "auc_gap_change"),
+        ("lowered", "false_negative_gap_difference"),
+        ("lowered", "auc_gap_difference"),
     }
     assert "A got worse" in flagged["note"].iloc[0]
-    assert row(results, condition="lifted", metric="false_negative_gap_change")["high"] < 0
+    assert row(results, condition="lifted", metric="false_negative_gap_difference")["high"] < 0
     assert (
-        results.query("condition == 'same' and metric.str.endswith('_change')")[["low", "high"]] == 0
+        results.query("condition == 'same' and metric.str.endswith('_difference')")[["low", "high"]] == 0
     ).all(axis=None)
 
     tuned = [at_specificity(model, 0.8) for model in models.values()]
@@ -62,7 +62,7 @@ def test_a_study_audits_a_model_and_compares_fixes(tmp_path):
         for name in ("auc_reversed", "auc_balanced")
     }
     assert plain["auc_reversed"] < plain["auc_balanced"] - 0.1
-    assert row(results, condition="reweight", metric="auc_reversed_change")["low"] > 0
+    assert row(results, condition="reweight", metric="auc_reversed_difference")["low"] > 0
     assert "Validation chose reweight" in (tmp_path / "out" / "report.html").read_text()
 
     with pytest.raises(InputError, match="no column 'scanner'"):
