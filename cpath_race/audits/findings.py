@@ -1,6 +1,5 @@
 """Pair each diagnosis that is audited with its column of scores."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +7,8 @@ import pandas as pd
 
 from cpath_race.audits.plan import Plan
 from cpath_race.cohorts.tables import find_column
-from cpath_race.cohorts.values import categories, fold, numbers
+from cpath_race.cohorts.values import canonical, categories, fold, numbers
 from cpath_race.errors import InputError, counted, listing, suggestion
-
-_YES, _NO = re.compile(r"y(es)?|true|1([.,]0+)?"), re.compile(r"no?|false|0([.,]0+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +30,6 @@ class Finding:
     @property
     def names(self) -> dict[str, str]:
         return {"label": self.label, "class_name": self.class_name}
-
-
-def canonical(value: str) -> str:
-    """The form in which ``Yes``, ``TRUE`` and ``1`` agree."""
-    text = fold(value)
-    return "yes" if _YES.fullmatch(text) else "no" if _NO.fullmatch(text) else text
 
 
 def read_diagnoses(column: pd.Series) -> pd.Series:

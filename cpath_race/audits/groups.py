@@ -6,10 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from cpath_race.audits.findings import canonical
 from cpath_race.audits.plan import Plan
 from cpath_race.cohorts.tables import find_column
-from cpath_race.cohorts.values import categories, numbers
+from cpath_race.cohorts.values import canonical, categories, numbers
 from cpath_race.errors import InputError, listing, suggestion
 
 MAX_GROUPS = 30

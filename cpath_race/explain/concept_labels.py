@@ -7,15 +7,11 @@ import pandas as pd
 
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
-from cpath_race.cohorts.tables import plain
-from cpath_race.cohorts.values import fold, is_missing
+from cpath_race.cohorts.tables import plain, usual_columns
+from cpath_race.cohorts.values import canonical, is_missing
 from cpath_race.errors import InputError, listing
 
 NO, YES = VALUES = ("no", "yes")
-_WORDS = {
-    **dict.fromkeys((NO, "n", "0", "false", "absent"), NO),
-    **dict.fromkeys((YES, "y", "1", "true", "present"), YES),
-}
 _IMAGE_NAMES = [plain(name) for name in (*ID_NAMES, *PATH_NAMES)]
 MAX_CONCEPTS = 30
 NOT_CONCEPTS = {*_IMAGE_NAMES, "", "number", "patient", "note", "notes", "alltogether"}
@@ -29,8 +25,7 @@ def read_concepts(paths: Sequence[Path]) -> pd.DataFrame:
 
 def _cells(path: Path) -> Iterator[tuple[str, str, str, str]]:
     table = read_table(path, expect=_IMAGE_NAMES)
-    spelling = {plain(column): column for column in table.columns}
-    image = next((spelling[name] for name in _IMAGE_NAMES if name in spelling), None)
+    image = next(iter(usual_columns(table, *_IMAGE_NAMES)), None)
     concepts = [column for column in table.columns if plain(column) not in NOT_CONCEPTS]
     if not (image and concepts):
         raise InputError(
@@ -43,7 +38,7 @@ def _cells(path: Path) -> Iterator[tuple[str, str, str, str]]:
             place = f"{path.name}, line {line}"
             if not name:
                 raise InputError(f"{place}: {image} is empty. Name the image, or remove the row.")
-            if not (label := _WORDS.get(fold(text))):
+            if (label := canonical(text)) not in VALUES:
                 raise InputError(
                     f"{place}: {concept} is {text!r}. Write yes or no, or leave the cell empty. A column that is "
                     "not a concept belongs in the cohort table."
