@@ -6,6 +6,7 @@ import huggingface_hub
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from torchvision.transforms.functional import normalize
 
 from cpath_race.errors import InputError
 from cpath_race.models.catalog import ENCODERS
@@ -33,6 +34,11 @@ def test_a_larger_tile_is_cropped_or_resized_as_its_maker_does():
     assert torch.allclose(
         uni.fit(pixels), torch.nn.functional.interpolate(pixels, 224, mode="bilinear", antialias=True)
     )
+
+
+def test_pixels_reach_the_network_normalised():
+    pixels, encoder = torch.rand(1, 3, 224, 224), Encoder("", torch.nn.Identity(), ENCODERS["uni"])
+    assert torch.allclose(encoder(pixels), normalize(pixels, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
 
 
 def test_register_tokens_stay_out_of_the_patch_mean():
