@@ -36,12 +36,12 @@ def register(images: int, side: int, workers: int, folder: str) -> dict[str, Any
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=24, help="to register, in one round of each stage")
-    parser.add_argument("--side", type=int, default=224)
+    parser.add_argument("--side", type=int, default=224, help="of the images to register")
     given = parser.parse_args()
     print(hardware())
     runs = {
-        "1,000 permutations of 200 images": in_fresh_process(
-            permute, images=200, side=given.side, shuffles=1000
+        "1,000 permutations of 200 images of 224 px": in_fresh_process(
+            permute, images=200, side=224, shuffles=1000
         )
     }
     with tempfile.TemporaryDirectory() as alone, tempfile.TemporaryDirectory() as shared:

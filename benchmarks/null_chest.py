@@ -26,6 +26,7 @@ def null_run(demo: Path, folder: Path, seed: int, methods: list[str]) -> dict[st
     study["seed"], study["models"]["group"]["training"]["seeds"] = seed, [seed]
     study["cohorts"]["all"] |= {"slide_root": str(demo), "store": str(demo / "features/all")}
     study["analyses"]["saliency"]["methods"] = methods
+    del study["analyses"]["frequency"]  # it names no region
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
 
     done = run_study(load_study(folder / "study.yaml", folder / "out"))
@@ -35,6 +36,7 @@ def null_run(demo: Path, folder: Path, seed: int, methods: list[str]) -> dict[st
     return {
         "seed": seed,
         "largest |Z|": f"{results['estimate'][results['metric'] == 'peak_z'].max():.1f}",
+        "mean AUC": f"{results['estimate'][results['analysis'] == 'performance'].iloc[0]:.2f}",
         "tests": results["p_adjusted"].count(),
         "detected": ", ".join(found["analysis"].unique()) or "nothing",
     }

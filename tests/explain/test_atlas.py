@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from cpath_race.errors import SlideError
 from cpath_race.explain.atlas.contrasts import Contrast, contrast
 from cpath_race.explain.atlas.masks import standardised, top_pixels, with_relocations
 from cpath_race.explain.atlas.registration import register
@@ -37,6 +38,12 @@ def test_a_mask_in_the_atlas_returns_to_its_place_in_the_image(bend):
     assert dice(Warp(warp.inverse, warp.forward).to_image(mask), expected) < 0.7
     assert measure_fit(image, warp, template)["correlation"] > 0.99
     np.testing.assert_array_equal(register(image, template, "nonlinear").forward, warp.forward)
+
+
+def test_a_blank_image_fails_alone():
+    pytest.importorskip("ants", reason="the atlas extra is not installed")
+    with pytest.raises(SlideError, match="rigid registration"):
+        register(np.zeros((64, 64)), spotted_ellipse()[0], "rigid")
 
 
 def test_a_pixel_is_the_mean_of_the_images_that_show_it():

@@ -35,12 +35,12 @@ ANALYSES = {
 }
 
 
-def write_study(folder, tiny, analyses, attribute="group"):
+def write_study(folder, tiny, analyses, attribute="group", **model):
     study = {
         "attribute": attribute,
         "cohorts": {"all": {"table": "cohort.csv", "modality": "radiograph"}},
         "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": SIDE}},
-        "models": {"main": {"training": QUICK | {"epochs": 15}}},
+        "models": {"main": {"training": QUICK | {"epochs": 15}} | model},
         "analyses": analyses,
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
@@ -61,12 +61,19 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def planted(folder, tiny):
+@pytest.fixture(scope="module", autouse=True)
+def cheaply():
+    """Starting processes and rendering figures would be most of the cost."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cpath_race.studies.analyses.atlas.cores", lambda: 1)
+        patch.setattr("cpath_race.slides.readers.cores", lambda: 1)
         patch.setattr("cpath_race.reports.style.rendered", lambda drawn, format="png": b"%PDF")
-        results = run_file(write_study(folder, tiny, ANALYSES)).results
+        yield
+
+
+@pytest.fixture(scope="module")
+def planted(folder, tiny):
+    results = run_file(write_study(folder, tiny, ANALYSES)).results
     for name in ("atlas", "saliency"):
         shutil.copytree(folder / "out" / name, folder / name)
     return results
@@ -124,18 +131,20 @@ def test_arrays_are_saved_as_format_1_had_them(folder, planted, name):
 
 
 def test_nothing_is_found_for_groups_that_do_not_differ(folder, tiny, registered):
-    analyses = ANALYSES | {"saliency": ANALYSES["saliency"] | {"methods": "grad-cam"}}
+    analyses = ANALYSES | {"saliency": ANALYSES["saliency"] | {"methods": "grad-cam", "controls": 3}}
     results = run_file(write_study(folder, tiny, analyses, "coin")).results
     tests = results[results["p_adjusted"].notna()]
     assert (set(tests["analysis"]), set(tests["verdict"])) == (set(ANALYSES), {"inconclusive"})
 
 
-def test_the_papers_mask_and_threshold_are_marked_as_such(folder, tiny, registered):
+def test_the_papers_choices_run_on_a_fine_tuned_model_and_are_marked(folder, tiny, registered):
     analyses = {
         "atlas": ANALYSES["atlas"] | {"threshold": 5},
         "saliency": ANALYSES["saliency"] | {"methods": "linear", "mask": "paper"},
+        "frequency": {"cutoffs": 4, "patients": 3},
     }
-    results = run_file(write_study(folder, tiny, analyses)).results
+    tuned = {"training": QUICK | {"epochs": 1}, "finetune": {"flip": "none"}}
+    results = run_file(write_study(folder, tiny, analyses, **tuned)).results
     assert one(results, metric="threshold")["estimate"] == 5
     advantage = one(results, metric="advantage")
     assert (advantage["patients"], pd.isna(advantage["p_adjusted"])) == (8, True)
