@@ -64,14 +64,24 @@ def missed_gap(sample: Sample, group: str, margin: float | None, effort: Effort)
     """The primary contrast: the group's false-negative rate minus the reference's."""
     called = sample.scores >= sample.threshold
     row = _gap(sample, group, sample.positive, ~called, "positive patient", effort)
-    if len(called) and called.all() == called.any():
+    if len(called) and (fault := _misplaced(sample.threshold, sample.scores)):
+        scale = f"scores run from {sample.scores.min():g} to {sample.scores.max():g}"
         row = {
-            "note": f"the threshold {sample.threshold:g} calls {'every' if called.all() else 'no'} row positive, as "
-            f"scores run from {sample.scores.min():g} to {sample.scores.max():g}. Give the one in use with --threshold"
+            "note": f"the threshold {sample.threshold:g} {fault}, as {scale}. Give the one in use with --threshold"
         }
     if margin is not None:
         row |= primary(0, margin) | ({} if "estimate" in row else not_estimable(row["note"]))
     return {"metric": "false_negative_gap"} | row
+
+
+def _misplaced(threshold: float, scores: np.ndarray) -> str | None:
+    """A threshold that misses nobody would clear any model of harm."""
+    called = scores >= threshold
+    if called.all() == called.any():
+        return f"calls {'every' if called.all() else 'no'} row positive"
+    if threshold == 0.5 and scores.min() >= 0 and scores.max() > 10:  # as for scores out of 100
+        return "is on another scale"
+    return None
 
 
 def _rates(own: Sample) -> list[Row]:

@@ -15,7 +15,8 @@ _MISSING = re.compile(
     r"|\[(not .*|unknown|discrepancy|pending)\]",
     re.IGNORECASE,
 )
-_YES, _NO = re.compile(r"y(es)?|true|present|1([.,]0+)?"), re.compile(r"no?|false|absent|0([.,]0+)?")
+_YES = re.compile(r"y(es)?|true|present|positive|1([.,]0+)?")
+_NO = re.compile(r"no?|false|absent|negative|0([.,]0+)?")
 _WHOLE = re.compile(r"(-?\d+)\.0")
 
 
@@ -62,8 +63,9 @@ def categories(column: pd.Series) -> pd.Series:
 
 
 def numbers(column: pd.Series) -> pd.Series:
-    """Floats, with NaN where missing. A decimal comma is understood, unless it may be grouping thousands."""
+    """Floats, with NaN where missing. ``50%`` is 0.5. A decimal comma is understood, unless it may group thousands."""
     text = column.mask(is_missing(column), "nan").str.replace("−", "-")
+    percent, text = text.str.endswith("%"), text.str.removesuffix("%").str.strip()
     commas = text[text.str.contains(",")]
     grouped = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
     if len(commas) and grouped.all():
@@ -78,4 +80,4 @@ def numbers(column: pd.Series) -> pd.Series:
             f"Line {line}, column {column.name!r}: {column[line]!r} is not a number. "
             "Correct it, or leave the cell empty."
         )
-    return values
+    return values.mask(percent, (values / 100).round(12))

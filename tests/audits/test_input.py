@@ -154,3 +154,15 @@ def test_a_table_is_audited_without_torch(tmp_path):
     )
     assert "cpath_race.reports.audit" in loaded.split()
     assert "torch" not in loaded.split()
+
+
+def test_scores_out_of_100_are_not_cleared_by_the_default_threshold():
+    ill, sex = np.arange(80) % 2 == 0, np.repeat(["F", "M"], 40)
+    score = np.where(ill & (sex == "M"), 90, 20)  # every woman is missed at 50, and nobody at 0.5
+    table = pd.DataFrame({"patient": range(80), "sex": sex, "truth": np.where(ill, "Positive", "Negative")})
+    score[1] = 0
+    test = cr.audit(table.assign(p=score), "sex", "truth", "p", questions="harm").results.iloc[0]
+    assert test["verdict"] == "not estimable" and "run from 0 to 90" in test["note"]
+    stated = cr.audit(table.assign(p=score), "sex", "truth", "p", threshold=50, questions="harm")
+    written = cr.audit(table.assign(p=[f"{n} %" for n in score]), "sex", "truth", "p", questions="harm")
+    assert stated.detected and written.results["estimate"][0] == stated.results["estimate"][0] == -1
