@@ -10,11 +10,11 @@ from cpath_race.artifacts import StrPath
 from cpath_race.cohorts import Source
 from cpath_race.errors import StoppedError
 from cpath_race.features import FeatureStore, create_store, upkeep
-from cpath_race.features.marks import Subject
 from cpath_race.inference.filling import fill_stores, writing_to
 from cpath_race.inference.resuming import already_stored
 from cpath_race.inference.spreading import Maker, fill_from_workers, recipe_of
 from cpath_race.operations.history import Outcome
+from cpath_race.operations.removal import patient_subject
 from cpath_race.operations.run import Run
 from cpath_race.progress import progress
 from cpath_race.slides.readers import Readers
@@ -90,7 +90,5 @@ def extract_sources(
 def _removed(sources: Sequence[Source], store: FeatureStore, patients: Mapping[str, str]) -> set[str]:
     removals = store.index.removals
     return {
-        s.id
-        for s in sources
-        if removals.covers(s.id) or Subject("patient", patients.get(s.id, "")) in removals
+        s.id for s in sources if removals.covers(s.id) or patient_subject(patients.get(s.id, "")) in removals
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.values import fold
 from cpath_race.errors import InputError, StoppedError, listing, suggestion
 from cpath_race.features import FeatureStore, open_stores, upkeep
 from cpath_race.features.index import delete
@@ -15,6 +16,11 @@ from cpath_race.operations.history import read_run, run_folders, write_run
 _GRACE_SECONDS = 2  # for a living run to finish its write; it then erases what it must
 
 
+def patient_subject(patient: str) -> Subject:
+    """The same however a later table spells the id."""
+    return Subject("patient", fold(patient))
+
+
 def remove(root: Path, slides: Sequence[str], patients: Mapping[str, Sequence[str]]) -> tuple[int, int]:
     """Erase these slides and these patients' slides. Gives the number named, and how many had features.
 
@@ -23,7 +29,7 @@ def remove(root: Path, slides: Sequence[str], patients: Mapping[str, Sequence[st
     stores, removals = open_stores(root), Removals(root)
     stored = {id for store in stores for part in store.index.parts.values() for id in part.ids}
     requests = {Subject("slide", id): [id] for id in _known(root, slides, stored, removals)}
-    requests |= {Subject("patient", patient): list(ids) for patient, ids in patients.items()}
+    requests |= {patient_subject(patient): list(ids) for patient, ids in patients.items()}
     ids = {id for named in requests.values() for id in named}
     # The file is remembered too, since a folder and a table may give it different ids.
     still_wanted = _files(stores, stored - ids)
@@ -62,7 +68,7 @@ def readmit(root: Path, slides: Sequence[str], patients: Iterable[str]) -> None:
                 f"The slide {name!r} was not removed by name. If its patient was, give --patient."
             )
     for name in patients:
-        if not removals.cancel(Subject("patient", name)):
+        if not removals.cancel(patient_subject(name)):
             raise InputError(f"The patient {name!r} was not removed from {root}. Check the id.")
 
 

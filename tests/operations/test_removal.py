@@ -50,7 +50,7 @@ def test_a_patients_later_slides_are_left_out_too_until_it_is_undone(batch, coho
     request = ("store", "remove", batch.store, "--patient", "patient-b", "--cohort", cohort)
     assert "Removed 2 slides" in batch.command(*request)[1]
     skin_slide(batch.slides / "echo.svs", 9, (720, 500))
-    cohort.write_text(cohort.read_text() + "echo,patient-b\n")
+    cohort.write_text(cohort.read_text().replace("patient-b", "Patient-B") + "echo,Patient-B\n")
     assert batch.extract(inputs=cohort)[0] == 0
     assert list(batch.contents()) == ["alpha", "delta"]
     assert not traces(batch.store, b"bravo", b"charlie", b"echo", b"patient-b")
