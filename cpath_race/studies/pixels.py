@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from cpath_race.errors import InputError, SlideError
@@ -76,9 +75,3 @@ def stream_cohort(
                 if isinstance(outcome, str):
                     raise SlideError(f"This needs the pixels of {id}, not only its features. {outcome}")
             yield some, images
-
-
-def read_pixels(design: Design, ids: Sequence[str], cohort: str | None = None) -> Pixels:
-    """``stream_pixels`` in one piece."""
-    _, pixels, boxes = zip(*stream_pixels(design, ids, cohort), strict=True)
-    return Pixels(list(ids), torch.cat(pixels), np.concatenate(boxes))

@@ -5,7 +5,7 @@ import pytest
 from cpath_race.errors import InputError
 from cpath_race.studies.analyses import ANALYSES, find_analysis
 from cpath_race.studies.loading import load_study
-from cpath_race.studies.presets import presets
+from cpath_race.studies.presets import PRESETS, find_preset
 from cpath_race.synthetic.skin_cohort import skin_table
 
 STUDY = """\
@@ -129,7 +129,7 @@ def test_the_skin_preset_holds_the_papers_study(load, tmp_path, command):
 def test_only_presets_that_exist_are_offered(command):
     status, printed = command("init", "skin")
     assert status == 2
-    assert all(name in printed and file.is_file() for name, file in presets().items())
+    assert all(name in printed and find_preset(name).is_file() for name in PRESETS)
 
 
 @pytest.mark.parametrize("name", ANALYSES)

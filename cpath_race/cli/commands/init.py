@@ -5,11 +5,11 @@ from typer import Argument, Option
 
 from cpath_race.artifacts import write_file
 from cpath_race.errors import InputError
-from cpath_race.studies.presets import find_preset, presets
+from cpath_race.studies.presets import PRESETS, find_preset
 
 
 def init(
-    preset: Annotated[str, Argument(metavar="PRESET", help=f"One of: {', '.join(presets())}.")],
+    preset: Annotated[str, Argument(metavar="PRESET", help=f"One of: {', '.join(PRESETS)}.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="By default PRESET.yaml, here.")] = None,
 ) -> None:
     """Write a commented study file to edit and run."""
