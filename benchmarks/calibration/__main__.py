@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.calibration import ablation, dependence, fitted, harm, images
+from benchmarks.calibration import ablation, dependence, fitted, harm, images, readers
 from benchmarks.calibration.curves import draw_power
 from benchmarks.calibration.rules import Simulation
 from cpath_race.stats.results import with_interval
 
 SIMULATIONS = {
-    one.name: one for part in (dependence, harm, fitted, ablation, images) for one in part.SIMULATIONS
+    one.name: one
+    for part in (dependence, harm, fitted, ablation, images, readers)
+    for one in part.SIMULATIONS
 }
 _EXTRAS = ("mitigation", "pipeline")
 

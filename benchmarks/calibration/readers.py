@@ -43,7 +43,7 @@ def skilled(random: Random) -> Outcomes:
     return {
         Count("Mean", "coverage"): covers(rows["mean_accuracy"], truth),
         Count("Mean", "power"): rows["mean_accuracy"]["p"] < LEVEL,
-        Count("Experts against others", "false alarms"): rows["expert_advantage"]["p"] < LEVEL,
+        Count("Experts against others", "false alarms"): rows["expert_accuracy_gap"]["p"] < LEVEL,
         Count("Change over attempts", "false alarms"): rows["change_over_attempts"]["p"] < LEVEL,
         Count("Correlation with the model", "false alarms"): rows["model_correlation"]["p"] < LEVEL,
     }

@@ -101,7 +101,7 @@ def guessing_rows(first: pd.DataFrame, images: pd.DataFrame, effort: Effort) -> 
 def expert_row(first: pd.DataFrame, effort: Effort) -> Row:
     known = first.dropna(subset="expert")
     expert = known["expert"].to_numpy(bool)
-    start = {"metric": "expert_advantage", "readers": known["reader"].nunique()}
+    start = {"metric": "expert_accuracy_gap", "readers": known["reader"].nunique()}
     if min(known["reader"][side].nunique() for side in (expert, ~expert)) < _FEWEST_READERS:
         return start | {"note": f"it takes {_FEWEST_READERS} experts and {_FEWEST_READERS} others"}
     return start | _difference(known, expert, expert, effort)

@@ -21,7 +21,7 @@ _NAMES = {
     "median_above_chance": "Median lead over guessing (Wilcoxon's test)",
     "best_accuracy": "The best reader",
     "best_by_chance": "The best of as many guessers",
-    "expert_advantage": "Experts less others",
+    "expert_accuracy_gap": "Experts less others",
     "change_over_attempts": "Last attempt less first",
     "model_accuracy": "The model's accuracy on these images",
     "model_agreement": "Answers that match the model's",
@@ -30,7 +30,7 @@ _NAMES = {
     "always_wrong": "Images that all got wrong",
 }
 _CONTRASTS = {
-    "expert_advantage": ("Experts did better than others", "Experts did worse than others"),
+    "expert_accuracy_gap": ("Experts did better than others", "Experts did worse than others"),
     "change_over_attempts": (
         "Readers improved when they tried again",
         "Readers did worse when they tried again",

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cpath_race.audits.concepts import learning_row, unlearnable
 from cpath_race.audits.labelling import agreement_rows
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import CpathRaceError, InputError
+from cpath_race.explain.concept_labels import VALUES
+from cpath_race.explain.concepts import learn_concept
 from cpath_race.explain.phenotypes import Labeller, bounded, cross_label, neighbours
 from cpath_race.progress import log
 from cpath_race.service.maps import Labels, Map
@@ -39,9 +42,10 @@ class Refits:
 
     def start(self, concept: str) -> None:
         labels = self.map.labels(concept)
+        if not self.map.of_tiles and (why := unlearnable(self._examples(labels))):
+            raise InputError(f"{concept} cannot be learnt: {why}. Label more images yes and no.")
         if labels.tiles["phenotype"].nunique() < 2:
-            needed = "tiles of two phenotypes" if self.map.of_tiles else "some images yes and some no"
-            raise InputError(f"There is nothing to tell apart yet. Label {needed} first.")
+            raise InputError("There is nothing to tell apart yet. Label tiles of two phenotypes first.")
         if not self._turn.acquire(blocking=False):
             raise InputError("A refit is under way. Try again when it has finished.")
         self.doing = "Reading features"
@@ -77,7 +81,9 @@ class Refits:
 
     def _work(self, concept: str, labels: Labels) -> None:
         try:
-            self.fits[concept] = self._fit(labels)
+            self.fits[concept] = (
+                self._fit_phenotypes(labels) if self.map.of_tiles else self._fit_concept(labels)
+            )
         except Exception as error:
             if not isinstance(error, CpathRaceError):
                 log.exception("A refit failed.")
@@ -86,7 +92,21 @@ class Refits:
             self.doing = ""
             self._turn.release()
 
-    def _fit(self, labels: Labels) -> Fit:
+    def _examples(self, labels: Labels) -> pd.DataFrame:
+        images = labels.tiles.sort_values("slide", ignore_index=True).join(self.map.patients, on="slide")
+        return images.assign(label=images["phenotype"], group="")
+
+    def _fit_concept(self, labels: Labels) -> Fit:
+        seed, images = self.map.board.seed, self._examples(labels)
+        features = np.concatenate([self.map.features_of(images), self.map.features])
+        self.doing = f"Learning from {len(images):,} labels"
+        learnt = learn_concept(features, images, seed)
+        checked, margins = learnt.checked, learnt.margins[len(images) :]
+        checks = agreement_rows(checked.assign(given=np.take(VALUES, checked["margin"] > 0)), [], seed)
+        checks.append(learning_row(checked, seed))
+        return Fit(labels.revision, list(VALUES), (margins > 0).astype(int), abs(margins), checks)
+
+    def _fit_phenotypes(self, labels: Labels) -> Fit:
         seed, checks = self.map.board.seed, []
         tiles = bounded(labels.tiles, seed).join(self.map.patients, on="slide")
         features, names = self.map.features_of(tiles), tiles["phenotype"]

@@ -141,6 +141,18 @@ def test_images_are_given_a_new_concept_by_keyboard(client, page, offering):
     assert (labels(client, "/maps/concepts", concept="blue_spot") != "").sum() == 2
 
 
+def test_a_concept_is_learnt_on_the_page_as_the_next_run_learns_it(client, offering):
+    spot = {"root": "/maps/concepts", "concept": "spot"}
+    label(client, "yes", [1, 3], **spot)
+    label(client, "no", range(0, 16, 2), **spot)
+    assert "only 2 patients" in client.post("/maps/concepts/fit?concept=spot").json()["detail"]
+    label(client, "yes", range(5, 16, 2), **spot)
+    fit, results = refit(client, **spot), run_file(offering.parent / "study.yaml").results
+    assert fit["checks"][-1]["estimate"] == one(results, analysis="concepts", metric="auc")["estimate"] > 0.9
+    learnt = pd.read_csv(offering / "concepts" / "slides.csv")["spot"]
+    assert np.take(fit["names"], fit["predicted"])[16:].tolist() == learnt[16:].tolist()
+
+
 def test_labels_that_mean_nothing_are_not_reported_as_learnt(client):
     coin = np.random.default_rng(0).random(432) < 0.5
     label(client, "heads", np.flatnonzero(coin)[::4])

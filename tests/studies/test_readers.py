@@ -22,7 +22,7 @@ TRUTH = pd.Series(["A", "B"] * 30, [f"S{number:03d}" for number in range(60)])
 TESTS = (
     "mean_accuracy",
     "majority_accuracy",
-    "expert_advantage",
+    "expert_accuracy_gap",
     "change_over_attempts",
     "model_correlation",
 )

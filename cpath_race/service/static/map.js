@@ -152,7 +152,8 @@ function renderNames(counts) {
 
 function renderFit() {
   const { fit, status = {} } = labels, find = (metric) => fit.checks.find((row) => row.metric === metric);
-  const quiet = (text) => el("span", { className: "quiet" }, text), accuracy = fit && find("accuracy");
+  const quiet = (text) => el("span", { className: "quiet" }, text), accuracy = fit && find("accuracy"), auc = fit && find("auc");
+  const [lead, shown] = auc ? [auc, (value) => value.toFixed(2)] : [accuracy, percent];
   $("#refit").disabled = Boolean(status.doing);
   $("#unsure").disabled = $("#learnt").disabled = !fit;
   $("#accuracy").replaceChildren(...(
@@ -160,8 +161,9 @@ function renderFit() {
     : status.problem ? [status.problem]
     : !fit ? [quiet("Refit names the rest, and checks itself on patients that it did not learn from.")]
     : !accuracy ? [`Not checked yet: label ${noun}s of a second patient.`]
-    : [el("strong", {}, `${percent(accuracy.estimate)} right`), " on held-out patients", "low" in accuracy ? ` (${percent(accuracy.low)} to ${percent(accuracy.high)})` : "",
-      quiet(`${counted(accuracy.tiles)} of ${counted(accuracy.patients, "patient")}. Guessing gives ${percent(find("chance_accuracy").estimate)}.`),
+    : [el("strong", {}, auc ? `AUC ${shown(auc.estimate)}` : `${shown(lead.estimate)} right`), "low" in lead ? ` (${shown(lead.low)} to ${shown(lead.high)})` : "", " on held-out patients",
+      quiet(`${auc ? `${percent(accuracy.estimate)} right, on ` : ""}${counted(accuracy.tiles)} of ${counted(accuracy.patients, "patient")}.`),
+      quiet(`Always giving the commonest label is ${percent(find("chance_accuracy").estimate)} right.`),
       quiet(fit.revision < labels.revision ? "Labels have changed since." : "")]));
 }
 
