@@ -8,14 +8,14 @@ import pandas as pd
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
 from cpath_race.cohorts.files import slide_id
-from cpath_race.cohorts.tables import plain
-from cpath_race.cohorts.values import fold, is_missing, numbers
+from cpath_race.cohorts.tables import usual_columns
+from cpath_race.cohorts.values import canonical, fold, is_missing, numbers
 from cpath_race.errors import InputError, listing, suggestion
 
 COLUMNS = ["reader", "expert", "attempt", "slide", "answer"]
 
 _NAMES = {name: (name,) for name in COLUMNS} | {"slide": (*PATH_NAMES, *ID_NAMES)}
-_EXPERT = dict.fromkeys(("yes", "y", "true", "1"), 1.0) | dict.fromkeys(("no", "n", "false", "0"), 0.0)
+_EXPERT = {"yes": 1.0, "no": 0.0}
 
 
 def read_answers(paths: Sequence[Path], truth: pd.Series) -> pd.DataFrame:
@@ -36,9 +36,9 @@ def read_answers(paths: Sequence[Path], truth: pd.Series) -> pd.DataFrame:
                 problem = (
                     f"{reader} has answered for {slide} before. Number their tests in a column 'attempt'."
                 )
-            elif expert and fold(expert) not in _EXPERT:
+            elif expert and expert not in _EXPERT:
                 problem = f"expert is {expert!r}. Write yes or no, or leave the cell empty."
-            elif expert and experts.setdefault(reader, _EXPERT[fold(expert)]) != _EXPERT[fold(expert)]:
+            elif expert and experts.setdefault(reader, _EXPERT[expert]) != _EXPERT[expert]:
                 problem = f"{reader} is an expert in one row and not in another. Correct one."
             if problem:
                 raise InputError(f"{path.name}, line {line}: {problem}")
@@ -49,9 +49,8 @@ def read_answers(paths: Sequence[Path], truth: pd.Series) -> pd.DataFrame:
 
 def _cells(path: Path) -> pd.DataFrame:
     table = read_table(path, expect=COLUMNS)
-    spelling = {plain(column): column for column in table.columns}
     found = {
-        role: next((table[spelling[plain(name)]] for name in names if plain(name) in spelling), None)
+        role: table[own[0]] if (own := usual_columns(table, *names)) else None
         for role, names in _NAMES.items()
     }
     if any(found[role] is None for role in ("reader", "slide", "answer")):
@@ -63,6 +62,6 @@ def _cells(path: Path) -> pd.DataFrame:
         cells["attempt"] = numbers(cells["attempt"]).fillna(1)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    return cells.assign(expert=cells["expert"].mask(is_missing(cells["expert"]), ""))[
+    return cells.assign(expert=cells["expert"].map(canonical).mask(is_missing(cells["expert"]), ""))[
         ~is_missing(cells["answer"])
     ]

@@ -164,6 +164,7 @@ function renderFit() {
     : [el("strong", {}, auc ? `AUC ${shown(auc.estimate)}` : `${shown(lead.estimate)} right`), "low" in lead ? ` (${shown(lead.low)} to ${shown(lead.high)})` : "", " on held-out patients",
       quiet(`${auc ? `${percent(accuracy.estimate)} right, on ` : ""}${counted(accuracy.tiles)} of ${counted(accuracy.patients, "patient")}.`),
       quiet(`Always giving the commonest label is ${percent(find("chance_accuracy").estimate)} right.`),
+      quiet("Labels from a lasso or from similar proposals are easy ones, so expect less on the rest."),
       quiet(fit.revision < labels.revision ? "Labels have changed since." : "")]));
 }
 
