@@ -9,6 +9,12 @@ from cpath_race.entries.snapshot import Entered
 from cpath_race.studies.quiz import Quiz
 from tests.studies.builders import one, run_file
 
+SHOWS_PINK = """() => {
+  const canvas = document.querySelector("#view canvas");
+  const [red, green] = canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data;
+  return red > green + 40;
+}"""
+
 
 @pytest.fixture
 def reader(serve, offering):
@@ -56,6 +62,8 @@ def test_a_reader_takes_the_quiz_blind_and_the_next_run_reports_it(reader, page,
     page.get_by_text("Start the test").click()
     choose("Test: 1 of 4", "BA"["AB".index(truths[2])])
     page.get_by_text("Test: 2 of 4").wait_for()
+    page.wait_for_selector("#choices button:enabled")
+    page.wait_for_function(SHOWS_PINK)
     said = " ".join(f"{response.url} {response.headers}" for response in heard)
     assert "tiles/" in said and not re.search(r"S0\d\d|\.svs", said)
     page.reload()

@@ -126,11 +126,11 @@ function render() {
   renderNames(counts);
   renderFit();
   $("#mode").textContent = scatter.selected.length ? `Choose ${map.boxes ? "or add a phenotype" : "yes or no"} for the ${counted(scatter.selected.length)}, or press Esc.`
-    : brush === undefined ? `Click or draw around ${noun}s to see them, then label them.`
+    : brush === undefined ? `Each point is ${map.boxes ? "a tile" : "an image"}. Hover to see it. Click it, or draw around several, to label them.`
     : `What you click or draw around ${brush === CLEAR ? "is cleared" : `is labelled ${names[brush]}`}. Esc stops.`;
   $("#saved").textContent = labels.trouble ? `Not saved yet; trying again. ${labels.trouble}` : labels.unsaved ? "Saving…" : `${last && `${last}. `}All saved.`;
   $("#saved").style.color = labels.trouble ? "var(--bad)" : "";
-  $("#similar").title = map.boxes ? `Tiles like those labelled ${names[labels.latest ?? 0] ?? "so far"}` : "Images like those labelled yes";
+  $("#like").textContent = names.length ? `More like ${names[map.boxes ? (labels.latest ?? 0) : 0]}` : "More like these";
 }
 
 function renderNames(counts) {

@@ -18,7 +18,7 @@ function resume(progress) {
   localStorage[KEPT] = reader.code;
   notify();
   for (const line of document.querySelectorAll(".you")) {
-    const leave = el("a", { href: "quiz", onclick: () => localStorage.removeItem(KEPT) }, "Let someone else take the quiz");
+    const leave = el("a", { href: "quiz", onclick: forget }, "Let someone else take the quiz");
     line.replaceChildren(`You are ${reader.name}. To go on at another computer, note your code: `, el("code", {}, reader.code), ". ", leave, ".");
   }
   const { question, scores } = reader;
@@ -28,6 +28,11 @@ function resume(progress) {
   $("#ahead").textContent = `The test has ${images(question.of)} of other patients. You will see your score at the end, and no answers.`;
   show("interval");
   $("#begin").focus();
+}
+
+function forget(event) {
+  if (confirm(`This browser will forget you. To come back, you will need the code ${reader.code}.`)) localStorage.removeItem(KEPT);
+  else event.preventDefault();
 }
 
 function welcome() {
