@@ -72,6 +72,15 @@ def test_a_listed_slide_a_path_and_an_upload_give_the_models_answer(client, fold
     assert not client.site.jobs.folder(job["id"]).exists()
 
 
+def test_a_person_uploads_a_slide_and_opens_it(client, folder, page):
+    page.goto(client.link())
+    page.wait_for_selector("#slides tbody tr")
+    page.set_input_files("#file", shutil.copy(folder / "slides/1.svs", folder / "brought.svs"))
+    page.get_by_role("link", name="brought").click(timeout=120_000)
+    page.wait_for_selector("#top button")
+    assert page.inner_text("#name") == "brought"
+
+
 def test_a_broken_upload_fails_its_own_job(client, folder):
     job = finished(client, upload(client, (folder / "slides/1.svs").read_bytes()[:100]))
     assert job["status"] == "failed" and "damaged" in job["error"]

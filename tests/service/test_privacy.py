@@ -42,6 +42,15 @@ def test_other_sites_are_refused_even_with_the_token(client, headers):
     assert "access-control-allow-origin" not in answer.headers
 
 
+def test_behind_a_proxy_it_answers_to_its_public_name_with_a_secure_cookie(study, serve):
+    client = serve(study, url="https://hospital.example/cpath/")
+    public = {"Host": "hospital.example", "Origin": "https://hospital.example"}
+    answer = client.get(client.link(), headers=public)
+    assert answer.status_code == 200 and answer.headers["set-cookie"].endswith("; Secure")
+    assert not re.search(r'(href|src)="/', answer.text)
+    assert client.get("/", headers=public | {"Origin": "http://other.hospital.example"}).status_code == 403
+
+
 def test_a_large_body_is_refused(client):
     assert client.post("/report", content=bytes(MAX_BODY + 1)).status_code == 413
 

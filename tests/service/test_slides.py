@@ -6,11 +6,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import ImageColor
 
 import cpath_race as cr
 from cpath_race.errors import InputError, SlideError
+from cpath_race.explain.regions import Regions
 from cpath_race.service.rasters import Raster
 from cpath_race.service.settings import Settings
+from cpath_race.studies.tiles import REGIONS_FILE
 from tests.service.builders import MARKED, SIZE, picture
 from tests.studies.builders import QUICK, run_file, write_study
 
@@ -107,6 +110,18 @@ def test_each_overlay_has_a_legend_and_the_planted_tile_is_on_top(client):
     query = {"width": SIZE[0], "height": SIZE[1]}
     mask = picture(client.get("/view/S001/overlays/tissue/8/0_0.png", params=query))[..., 3]
     assert mask[10:60, 10:100].all() and not mask[165:].any()
+
+
+def test_phenotypes_are_drawn_in_their_legends_colours(offering, serve):
+    marked = (cr.open_store(offering.parent / "store")["S001"].boxes == MARKED).all(axis=1)
+    Regions(["pink", "blue"], {"S001": marked.astype(int)}).save(offering / "phenotypes" / REGIONS_FILE)
+    client, query = serve(offering), {"width": SIZE[0], "height": SIZE[1]}
+    swatches = dict(client.get("/view/S001/overlays/phenotypes").json()["legend"]["swatches"])
+    layer = picture(client.get("/view/S001/overlays/phenotypes/8/0_0.png", params=query))
+    found = np.argwhere((layer == ImageColor.getcolor(swatches["blue, 2%"], "RGBA")).all(axis=2))[:, ::-1]
+    np.testing.assert_allclose(8 * found.min(axis=0), MARKED[:2], atol=8)
+    assert len(found) == (MARKED[2] / 8) ** 2
+    assert "phenotypes" not in dict(client.get("/view/S002").json()["overlays"])
 
 
 def test_tiles_on_no_common_grid_are_all_drawn():
