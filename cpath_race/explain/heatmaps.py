@@ -58,6 +58,16 @@ def colour(values: np.ndarray, colour_map: str) -> np.ndarray:
     return colormaps[colour_map](values.astype(float), bytes=True)[..., :3]
 
 
+def scale_end(values: np.ndarray) -> float:
+    """The 99.5th percentile of their size, since a lone extreme tile would leave every other one dark."""
+    return max(float(np.quantile(abs(values), 0.995, method="higher")), 1e-12)
+
+
+def attention_end(relative: np.ndarray) -> float:
+    """At least two even shares, or flat attention would be drawn as the strongest, everywhere."""
+    return max(scale_end(relative), 2)
+
+
 def class_sheet(
     title: str,
     canvas: Canvas,
@@ -68,9 +78,7 @@ def class_sheet(
 ) -> Image.Image:
     """The slide, one class's attention and its signed contributions, above the most attended tiles."""
     relative = attention * len(attention)
-    # A lone extreme tile would leave every other one dark, so the scales end at the 99.5th percentile.
-    most, reach = (max(np.quantile(abs(v), 0.995, method="higher"), 1e-12) for v in (relative, contributions))
-    most = max(most, 2)  # or even attention would be drawn as the strongest, everywhere
+    most, reach = attention_end(relative), scale_end(contributions)
     panels = [
         (_numbered(canvas, top), "Most attended tiles", None),
         (

@@ -17,6 +17,7 @@ from cpath_race.features import FeatureStore, create_store
 from cpath_race.inference.encoding import encode_slides
 from cpath_race.inference.jobs import Job
 from cpath_race.inference.supply import Supply
+from cpath_race.models.encoder import as_input
 from cpath_race.service.catalogue import Listed
 from cpath_race.service.decoding import prepared
 from cpath_race.service.jobs import Jobs
@@ -104,8 +105,7 @@ class Judge:
         check_modality(model, slide)
         preparation = Preparation(model.recipe.modality, model.recipe.tile_size or 0, model.recipe.options)
         tile = self._pixels.read_from_thread(slide, prepared, preparation)
-        pixels = torch.tensor(tile.pixels.reshape(1, *preparation.shape)).permute(0, 3, 1, 2).contiguous()
-        return pixels if pixels.is_floating_point() else pixels / 255, tile.box
+        return as_input(tile.pixels.reshape(1, *preparation.shape)), tile.box
 
 
 def check_modality(model: Served, slide: Listed) -> None:

@@ -20,7 +20,7 @@ from cpath_race.models.devices import choose_device
 from cpath_race.models.tuned import tuned_folder
 from cpath_race.service.catalogue import Listed, Record
 from cpath_race.service.settings import Settings
-from cpath_race.studies.tiles import widened
+from cpath_race.studies.tiles import with_every_class
 
 
 class Encoders:
@@ -81,7 +81,8 @@ class Served:
     def attend(self, slide: Listed, bag: Bag) -> Attention:
         classifiers = map(self.load, self._networks(slide))
         parts = [
-            widened(score_tiles(one, bag.features), one.card.classes, self.classes) for one in classifiers
+            with_every_class(score_tiles(one, bag.features), one.card.classes, self.classes)
+            for one in classifiers
         ]
         scores = TileScores(*map(np.concatenate, zip(*parts, strict=True)))
         tiles = scores.attention.mean(axis=0), scores.contributions.mean(axis=0)

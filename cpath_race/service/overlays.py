@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from cpath_race.errors import InputError, suggestion
 from cpath_race.explain.attention import TOP_TILES
-from cpath_race.explain.heatmaps import colour
+from cpath_race.explain.heatmaps import attention_end, colour, scale_end
 from cpath_race.explain.saliency import METHODS
 from cpath_race.service import decoding
 from cpath_race.service.catalogue import Listed
@@ -62,16 +62,18 @@ def draw(site: Site, wish: Wish) -> Overlay:
 def _attention(site: Site, wish: Wish) -> Overlay:
     seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
     relative = seen.scores[:, _position(wish, seen.classes)] * len(seen.boxes)
-    codes, colours, legend = _scaled(relative, False, "Attention, in even shares", "{:,.1f}")
+    caption = f"Attention for “{wish.class_name}”"
+    codes, colours, legend = _scaled(relative, attention_end(relative), False, caption, "{:,.1f}× the mean")
     order = np.argsort(relative, kind="stable")
-    top = {"Most attended": _top(seen.boxes, relative, order[::-1][:TOP_TILES], "{:,.1f}")}
+    top = {"Most attended": _top(seen.boxes, relative, order[::-1][:TOP_TILES], "{:,.1f}×")}
     return Overlay(Raster.of_tiles(seen.boxes[order], codes[order], colours), legend, top)
 
 
 def _contribution(site: Site, wish: Wish) -> Overlay:
     seen = site.judge.attention(site.model(wish.model, wish.slide.key), wish.slide)
     values = seen.contributions[:, _position(wish, seen.classes)]
-    codes, colours, legend = _scaled(values, True, "What a tile adds to the logit", "{:.2g}")
+    caption = f"What a tile adds to the logit of “{wish.class_name}”"
+    codes, colours, legend = _scaled(values, scale_end(values), True, caption, "{:.2g}")
     order, top = np.argsort(abs(values), kind="stable"), {}
     for heading, sign in ("Most for", 1), ("Most against", -1):
         tiles = order[sign * values[order] > 0][::-1][:8]
@@ -84,7 +86,8 @@ def _saliency(site: Site, wish: Wish) -> Overlay:
     values, box = site.judge.saliency(
         model, wish.slide, wish.kind, model.classes[_position(wish, model.classes)]
     )
-    codes, colours, legend = _scaled(values, signed, "Saliency, on this image's own scale", "{:.2g}")
+    caption = f"Saliency for “{wish.class_name}”, on this image's own scale"
+    codes, colours, legend = _scaled(values, scale_end(values), signed, caption, "{:.2g}")
     return Overlay(Raster.of_picture(box, codes, colours), legend)
 
 
@@ -129,10 +132,9 @@ def _position(wish: Wish, classes: list[str]) -> int:
 
 
 def _scaled(
-    values: np.ndarray, signed: bool, caption: str, form: str
+    values: np.ndarray, most: float, signed: bool, caption: str, form: str
 ) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
     """Codes, colours and a legend, on the scales of the pictures that ``attention`` saves."""
-    most = max(np.quantile(abs(values), 0.995, method="higher"), 1e-12)
     shares = 0.5 + values / most / 2 if signed else values / most
     ramp = colour(np.linspace(0, 1, _STEPS), "RdBu_r" if signed else "viridis")
     # Values near zero fade, since a pale or purple film over H&E reads as stain.

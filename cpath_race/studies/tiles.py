@@ -33,7 +33,9 @@ def scored_tiles(
 
         def score(id: str, readers: list = readers) -> TileScores:
             parts = [
-                widened(score_tiles(model, store[id].features), model.card.classes, design.task.classes)
+                with_every_class(
+                    score_tiles(model, store[id].features), model.card.classes, design.task.classes
+                )
                 for model, store in readers
             ]
             return TileScores(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
@@ -48,7 +50,7 @@ def scored_tiles(
                 advance(1)
 
 
-def widened(scores: TileScores, known: Sequence[str], classes: list[str]) -> TileScores:
+def with_every_class(scores: TileScores, known: Sequence[str], classes: list[str]) -> TileScores:
     if len(known) == len(classes):
         return scores
     shape, columns = (*scores.raw.shape[:2], len(classes)), [classes.index(name) for name in known]

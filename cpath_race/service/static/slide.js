@@ -10,6 +10,7 @@ const STANDINGS = {
   test: "Held out from training, as a test slide.",
 };
 const CLASSLESS = ["tissue", "phenotypes"];
+const ON_GREY = ["contribution", "phenotypes"]; // their reds and pinks would be taken for eosin
 
 const key = encodeURIComponent(state.key), view = `view/${key}`;
 const [models, slide] = await Promise.all([
@@ -64,7 +65,7 @@ async function predict() {
         el("span", { className: "name" }, name === predicted ? el("strong", {}, name) : name),
         share(probabilities[name]));
     }));
-    const verdict = truth && `Its label is ${truth}${differs(truth, predicted) ? ", so the call is wrong" : ""}.`;
+    const verdict = truth && `Labelled “${truth}”${differs(truth, predicted) ? ", so the call is wrong" : ""}.`;
     $("#standing").textContent = [verdict, STANDINGS[slide.split]].filter(Boolean).join(" ");
   } catch (error) {
     const waiting = error.status === 409 && !slide.problem;
@@ -101,6 +102,7 @@ async function showOverlay(changes) {
   $("#shown").hidden = kind === "none";
   $("#legend").replaceChildren(el("progress"));
   $("#top").replaceChildren();
+  $("#grey").checked = state.grey ? state.grey === "1" : ON_GREY.includes(kind);
   stage.overlay();
   blend();
   if (kind === "none") return;
@@ -109,7 +111,7 @@ async function showOverlay(changes) {
   const { legend, top } = await api(`${view}/overlays/${kind}?${query(wish)}`, { signal }).catch((error) => {
     return signal.aborted ? Promise.reject(error) : { legend: { caption: error.message } };
   });
-  $("#legend").replaceChildren(drawLegend(legend, top && wish.class_name));
+  $("#legend").replaceChildren(drawLegend(legend));
   if (!top) return;
   const rest = query({ ...wish, width: stage.width, height: stage.height });
   stage.overlay((level, column, row) => `${view}/overlays/${kind}/${level}/${column}_${row}.png?${rest}`);
@@ -117,9 +119,9 @@ async function showOverlay(changes) {
     [el("h2", {}, heading), el("div", { className: "tiles" }, tiles.map(topTile))]));
 }
 
-function drawLegend({ caption, ramp, ends, swatches = [] }, name) {
+function drawLegend({ caption, ramp, ends, swatches = [] }) {
   return el("div", {},
-    el("div", { className: "quiet" }, name ? `${caption}, for ${name}` : caption),
+    el("div", { className: "quiet" }, caption),
     ramp && el("div", { className: "ramp", style: `background: linear-gradient(90deg, ${ramp})` }),
     ends && el("div", { className: "row ends" }, ends.map((end) => el("span", {}, end))),
     swatches.map(([text, colour]) =>
@@ -151,9 +153,9 @@ if (stage) {
   if (/^\d+(,\d+){3}$/.test(state.box)) visit(state.box.split(",").map(Number), true);
   $("#leave").onclick = () => visit();
   if (state.opacity) $("#opacity").value = state.opacity;
-  $("#grey").checked = Boolean(state.grey);
   $("#shown").oninput = blend;
-  $("#shown").onchange = () => remember({ opacity: $("#opacity").value, grey: $("#grey").checked ? 1 : "" });
+  $("#opacity").onchange = ({ target }) => remember({ opacity: target.value });
+  $("#grey").onchange = ({ target }) => remember({ grey: target.checked ? "1" : "0" });
   addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
     const box = { h: "#hide", g: "#grey", escape: "#leave" }[key.toLowerCase()];
     if (box && !ctrlKey && !metaKey && target.tagName !== "SELECT") $(box).click();

@@ -64,7 +64,7 @@ export class Stage {
   /** Go to a box, with its surroundings, outline it, and keep the overlay off it. */
   visit([x, y, width, height], immediately) {
     const box = new OpenSeadragon.Rect(x, y, width, height).times(1 / this.width);
-    const room = $("#view").clientHeight / 3 / this.width; // no closer than three screen pixels to one
+    const room = $("#view").clientHeight / 2 / this.width; // no closer than two screen pixels to one
     const side = Math.max(3 * box.width, 3 * box.height, room), { x: across, y: down } = box.getCenter();
     this.viewer.viewport.fitBounds(new OpenSeadragon.Rect(across - side / 2, down - side / 2, side, side), immediately);
     this.viewer.clearOverlays();
