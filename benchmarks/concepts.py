@@ -11,7 +11,7 @@ from benchmarks.measuring import hardware
 from benchmarks.study import add_one_at_a_time
 from cpath_race.features import Bag, Entry, Recipe, create_store
 
-TAUGHT, LABELLED, PACK, FACTORS = 1000, 1000, 4096, 64
+TAUGHT, LABELLED, PACK, FACTORS = 1000, 200, 4096, 64
 RATES = {"hair": 0.7, "sticker": 0.15, "redness": 0.4, "ruler": 0.3, "pigmentation": 0.35, "gel": 0.25}
 """In group B. Each is 0.3 in group A."""
 

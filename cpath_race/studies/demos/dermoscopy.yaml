@@ -11,7 +11,7 @@ notes:
     hair 72%, sticker 11%, redness 3%, ruler 0%, age 0% and 100% all together.
   - >-
     To be quick, the demo uses less than the preset: a frozen resnet18 on 64 px images in place of a fine-tuned
-    ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 10 epochs for 30; 3 odds ratios for 7; 49 images of a
+    ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 6 epochs for 30; 3 odds ratios for 7; 49 images of a
     cluster for 100; and principal components for UMAP on the map.
   - >-
     Its generator is 32 px for 256 and is shown 4,096 images for 25 million: enough for its FID to fall, and too few
@@ -27,10 +27,11 @@ encoders:
 
 models:
   group:
-    training: &training {seeds: [0, 1, 2], epochs: 10, batch_size: 32}
+    # The planted shares are those of the best classifier. A head that overfits has others.
+    training: {seeds: [0, 1, 2], epochs: 6, batch_size: 32, dropout: 0.5, standardise: false}
   melanoma:
     label: diagnosis
-    training: *training
+    training: {seeds: [0, 1, 2], epochs: 6, batch_size: 32}
 
 analyses:
   performance:
