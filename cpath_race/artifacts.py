@@ -9,12 +9,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from cpath_race.errors import InputError
 
 StrPath: TypeAlias = str | os.PathLike[str]
-T = TypeVar("T")
 
 PARTIAL = ".partial-"
 """Prefix of anything still being written. Readers ignore it."""
@@ -47,7 +46,7 @@ def file_name(text: str) -> str:
     return text if text and plain == text else f"{plain}-{key(text)[:8]}".lstrip("-")
 
 
-def from_home(given: T) -> T | str:
+def from_home(given: Any) -> Any:
     """A path that starts with ``~``, spelt out. Anything else is returned as it is."""
     if isinstance(given, str | os.PathLike) and os.fspath(given).startswith("~"):
         return os.path.expanduser(given)  # noqa: PTH111 (Path's method raises for a name such as ~1.svs)

@@ -34,7 +34,7 @@ class Engine:
         self.batch_size = batch_size
         self._exact = for_inference(encoder.to(device))
         if encoder.spec.architecture:
-            self._exact.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self._exact.to(memory_format=torch.channels_last)
         self.network = self._fast = in_float8(self._exact) if precision == "fp8" else self._exact
         self._seconds_to_compile = _compile_after(device)
         # On a GPU only the launch is serial: one thread's copies and waits overlap another's arithmetic.

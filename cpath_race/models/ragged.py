@@ -40,5 +40,5 @@ class _Spread(torch.autograd.Function):
         return values[bag]
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return bag_sums(gradient.contiguous(), *context.saved_tensors), None, None

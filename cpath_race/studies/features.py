@@ -87,7 +87,7 @@ def plan_extraction(study: "Study", cohort: str, encoders: Sequence[str]) -> Ext
     found = list(versions(study.sources(cohort).values()))
     digests = {source.id: version.digest for source, version in found if isinstance(version, Version)}
     unreadable = {source.id: str(error) for source, error in found if isinstance(error, SlideError)}
-    needed, lacking, failed = [], set(), dict[str, str]()
+    needed, lacking, failed = list[str](), set[str](), dict[str, str]()
     for name in encoders:
         store = held_store(study.store_path(cohort), stored_name(study, name))
         if store is None:
