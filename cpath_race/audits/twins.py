@@ -27,9 +27,14 @@ def fit_twins(
 
 
 def twin_gaps(
-    twins: np.ndarray, axes: np.ndarray, audited: np.ndarray, contrast: Contrast, seed: int
+    twins: np.ndarray,
+    axes: np.ndarray,
+    audited: np.ndarray,
+    positive: np.ndarray,
+    contrast: Contrast,
+    seed: int,
 ) -> Estimate:
-    """The conditional AUCs of the plain model, its twin and the audited scores.
+    """The conditional AUCs of the plain model, its twin and the audited scores; then of those in negative rows.
 
     Each refit meets its own draw of held-out patients.
     """
@@ -45,7 +50,8 @@ def twin_gaps(
         ]
         for fits in twins
     ]
-    table = np.column_stack([*values, conditional_auc(audited[rows], member, strata)(draws)])
+    shown = conditional_auc(audited[rows], member, strata)
+    table = np.column_stack([*values, shown(draws), shown(draws * ~positive[rows])])
     return Estimate(table[0], table[1:])
 
 

@@ -4,6 +4,9 @@ A linear model on the features is fitted twice: as the patients are, and as a ba
 diagnosis are unrelated. The twins speak of the features and the training sample, and the audited scores speak of
 the model. So use needs three things, each in the direction that the training sample would teach: the audited
 score differs by group; it differs more than the twin's; and balancing is what makes the twin's differ less.
+
+The first must also hold among patients without the finding. Where disease shows less in one group, the twin makes up
+for that by reading the group, and so beats a score that never reads it. Only a shortcut moves the healthy too.
 """
 
 import numpy as np
@@ -38,14 +41,15 @@ def use(
         sides = [attribute.groups == name for name in names]
         contrast = Contrast.of(view.patients, test & sides[0], test & sides[1], strata)
         cells = np.array([[count(learn, side, positive), count(learn, side, ~positive)] for side in sides])
-        cause = obstacle(contrast, names, [count(test, side) for side in sides], within, "held-out patient")
+        sizes = [count(test, side, ~positive) for side in sides]
+        cause = obstacle(contrast.where(~positive), names, sizes, within, "negative held-out patient")
         if cause := cause or _short(cells, names):
             found = [{"metric": "reliance"} | primary(0, margin) | not_estimable(cause)]
         else:
             if twins is None:
                 twins = fit_twins(view, positive, pd.factorize(attribute.groups, sort=True)[0], learn, seed)
             skew = np.subtract(*(cells[:, 0] / cells.sum(axis=1)))
-            gaps = twin_gaps(twins, view.axes, finding.scores, contrast, seed)
+            gaps = twin_gaps(twins, view.axes, finding.scores, positive, contrast, seed)
             found = _reliance(gaps, 1 if skew >= 0 else -1, margin, bool((learn & cases.training).any()))
             found.append(
                 {"metric": "training_prevalence_gap", "estimate": skew, "patients": int(cells.sum())}
@@ -56,12 +60,12 @@ def use(
 
 
 def _reliance(gaps: Estimate, direction: int, margin: float, own_training: bool) -> list[Row]:
-    """The least of the three differences, and never below 0. Its p is the largest of theirs."""
-    plain, twin, audited = (
-        Estimate(direction * (gaps.value[k] - 0.5), direction * (gaps.draws[:, k] - 0.5)) for k in range(3)
+    """The least of the differences, and never below 0. Its p is the largest of theirs."""
+    plain, twin, audited, negatives = (
+        Estimate(direction * (gaps.value[k] - 0.5), direction * (gaps.draws[:, k] - 0.5)) for k in range(4)
     )
     shown, fall = normal(audited), normal(plain - twin)
-    parts = [shown, normal(audited - twin), fall]
+    parts = [shown, normal(negatives), normal(audited - twin), fall]
     test: Row = {end: max(min(part[end] for part in parts), 0.0) for end in _ENDS}
     test["p"] = max(part["p"] for part in parts) if test["estimate"] > 0 else 1.0
     if not own_training:

@@ -101,8 +101,9 @@ def test_a_site_signature_is_told_from_a_group_signature(tmp_path):
 def test_use_is_a_verdict_on_the_audited_score(tmp_path):
     table, store, vectors = skewed_cohort(tmp_path / "store", 400, 500)
 
-    def use(table, weight, **options):
-        scored = table.assign(p=expit(vectors[:, 0] + weight * vectors[:, 1]))
+    def use(table, weight, severity=0, **options):
+        plainer = (table["disease"] == "yes") & (table["group"] == "B")
+        scored = table.assign(p=expit(vectors[:, 0] + weight * vectors[:, 1] + severity * plainer))
         return cr.audit(
             scored, "group", "disease", "p", store=store, questions="use", **{"sweep": False} | options
         ).results
@@ -114,6 +115,7 @@ def test_use_is_a_verdict_on_the_audited_score(tmp_path):
     ignoring = use(table, 0, auc_margin=0.1)
     assert verdicts(ignoring) == {"use": "negligible"}
     assert row(ignoring, metric="twin_fall")["low"] > 0.1
+    assert verdicts(use(table, 0, severity=2)) == {"use": "inconclusive"}
     # Without its training rows, a table cannot clear a model whose score differs by group.
     assert verdicts(
         use(table.assign(disease=table["disease"].mask(table["split"] == "train")).drop(columns="split"), 0.8)
