@@ -1,7 +1,8 @@
 """False alarms of the fundus study, on the demo's photographs with the groups shuffled among its patients.
 
 Each seed draws the groups, the split, the network's weights, the patients that are mapped, the folds and the
-bootstrap afresh. The other pipelines and their agreement, which gives no verdict, are left out.
+bootstrap afresh. The other pipelines and their agreement, which gives no verdict, are left out, and occlusion has
+the demo's larger window alone, moved by its whole side.
 """
 
 from pathlib import Path
@@ -18,6 +19,7 @@ def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
     study["analyses"] = {"performance": None} | {
         name: study["analyses"][name] | marks for name in ("occlusion", "measurements")
     }
+    study["analyses"]["occlusion"] |= {"windows": 16, "stride": 16}
     return alarms(study, folder)
 
 

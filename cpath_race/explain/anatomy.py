@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.cohorts import read_table
+from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
 from cpath_race.cohorts.files import slide_id
-from cpath_race.cohorts.tables import plain
+from cpath_race.cohorts.tables import plain, usual_columns
 from cpath_race.cohorts.values import fold, numbers
 from cpath_race.errors import InputError, counted, listing
 
@@ -16,7 +17,6 @@ DISC, FOVEA, ARTERY = "disc", "fovea", "artery"
 VEINS = "superior vein", "inferior vein"
 BOX = ["x", "y", "width", "height"]
 
-_SLIDE_NAMES = ("slide", "slideid", "image", "imageid", "filename")
 _SPELLINGS = {"optic disc": DISC, "optic disk": DISC, "disk": DISC}
 
 
@@ -24,9 +24,9 @@ def read_anatomy(path: Path | None, ids: Collection[str]) -> tuple[pd.DataFrame,
     """``slide``, ``landmark`` and a box for the marks on ``ids``, and a note on the rest. A point has no size."""
     if path is None:
         return pd.DataFrame(columns=["slide", "landmark", *BOX]), []
-    table = read_table(path, expect=[*_SLIDE_NAMES, "landmark", *BOX])
+    table = read_table(path, expect=[*ID_NAMES, *PATH_NAMES, "landmark", *BOX])
     named = {plain(column): column for column in table.columns}
-    slide = next((named[name] for name in _SLIDE_NAMES if name in named), None)
+    slide = next(iter(usual_columns(table, *ID_NAMES[:-1], *PATH_NAMES, "id")), None)  # "id" may be the mark's
     if slide is None or not {"landmark", "x", "y"} <= named.keys():
         raise InputError(
             f"{path.name} needs the columns slide, landmark, x and y, and for boxes width and height. "

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from cpath_race.artifacts import key
+from cpath_race.cohorts.values import fold
 from cpath_race.errors import InputError, suggestion
 from cpath_race.studies.designs import Design
 
@@ -45,6 +46,6 @@ def positive_class(design: Design, wanted: str | None) -> str:
 
 def _spelt(design: Design, column: str, value: str, present: list[str]) -> str:
     for name in present:
-        if name.casefold() == value.casefold():
+        if fold(name) == fold(value):
             return name
     raise InputError(f"No image of {design.cohort} has {value!r} for {column}. {suggestion(value, present)}")

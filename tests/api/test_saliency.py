@@ -88,7 +88,8 @@ def test_the_command_writes_each_method_and_goes_on_past_a_damaged_image(folder,
     assert {file.name for file in (tmp_path / "P001-0").iterdir()} == {
         f"{method}-B.{ending}" for method in ("linear", "rise") for ending in ("png", "npz")
     }
-    assert np.load(tmp_path / "P001-0/rise-B.npz")["maps"].shape == (1, 32, 32)
+    saved = np.load(tmp_path / "P001-0/rise-B.npz")
+    assert (saved["version"], saved["maps"].shape, saved["boxes"].shape) == (1, (1, 32, 32), (1, 4))
 
 
 @pytest.mark.parametrize(

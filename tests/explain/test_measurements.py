@@ -69,7 +69,7 @@ def read(tmp_path, text):
 
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path):
     rows = "images/a.jpg;Optic Disk;1,5;2;3;4\nb;Superior_Vein;5;6;;\nz;disc;1;1;;"
-    table, (note,) = read(tmp_path, f"Marks\n\nImage;Landmark;X;Y;Width;Height\n{rows}")
+    table, (note,) = read(tmp_path, f"Marks\n\nImage path;Landmark;X;Y;Width;Height\n{rows}")
     assert table.to_numpy().tolist() == [["a", "disc", 1.5, 2, 3, 4], ["b", "superior vein", 5, 6, 0, 0]]
     assert "1 image outside the cohort: z" in note
 

@@ -1,12 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 from cpath_race.errors import InputError
+from cpath_race.explain.anatomy import BOX
 from cpath_race.studies.demos import fundus
 from cpath_race.studies.loading import load_study
 from cpath_race.studies.presets import find_preset
+from tests.image_builders import image_cohort
 from tests.studies.builders import one, run_file
 
 
@@ -21,12 +25,12 @@ def study(folder, tiny):
     """Writes a small study of the demo's photographs."""
 
     def write(analyses, **cohort):
-        raw = {"table": "cohort.csv", "modality": "fundus"} | cohort
+        raw = {"table": "cohort.csv", "modality": "fundus", "split": {"val": 0.5}} | cohort
         values = {
             "attribute": "group",
             "cohorts": {"normalised": raw | {"options": {"graham": True, "field": 0.9}}, "raw": raw},
             "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": 48}},
-            "models": {"group": {"cohorts": ["normalised", "raw"], "training": TRAINING, "folds": 2}},
+            "models": {"group": {"cohorts": ["normalised", "raw"], "training": TRAINING}},
             "analyses": analyses,
         }
         (folder / "study.yaml").write_text(yaml.safe_dump(values, sort_keys=False))
@@ -40,10 +44,11 @@ MARKED = {"landmarks": "landmarks.csv"}
 
 
 def test_what_was_planted_is_found_and_nothing_else(study, folder):
-    occlusion = MARKED | {"windows": 12, "stride": 8, "logits": True}
+    occlusion = MARKED | {"windows": 12, "patients": 4, "logits": True}
     results = run_file(study({"occlusion": occlusion, "measurements": MARKED, "agreement": None})).results
     found = results[results["verdict"] == "detected"]
-    assert set(found["region"].dropna()) == {"disc"}
+    enrichment = results[results["metric"] == "enrichment"].set_index("region")["estimate"]
+    assert enrichment["disc"] > 2 > enrichment["fovea"]  # so the marks followed the crop
     assert set(found["measurement"].dropna()) == {
         "vein_angle",
         "red",
@@ -52,13 +57,31 @@ def test_what_was_planted_is_found_and_nothing_else(study, folder):
         "colour and shape",
     }
     assert one(results, measurement="vein_angle")["median"] == pytest.approx(70, abs=6)
-    assert one(results, metric="kappa", condition="normalised", versus="raw").patients == 48
+    assert one(results, metric="kappa", condition="normalised", versus="raw").patients == 24
     saved = np.load(folder / "out/occlusion/maps.npz")
-    assert saved["maps"].shape == (48, 1, 48, 48) and saved["maps"].min() < 0 < saved["maps"].max()
+    assert saved["maps"].shape == (8, 1, 48, 48) and saved["maps"].min() < 0 < saved["maps"].max()
     held_out = pd.read_csv(
         next(folder.glob("out/models/group/normalised/*/predictions.csv")), index_col="slide"
     )
     assert held_out["patient"][saved["slides"]].is_unique
+
+
+def test_occlusion_detects_the_planted_region_in_every_folds_own_patients(tmp_path, tiny):
+    image_cohort(tmp_path, patients=24)
+    boxes = {"middle": (8, 8, 18, 18), "corner": (0, 0, 6, 6)}
+    marks = [(f"P{n:03d}-0", name, *box) for n in range(24) for name, box in boxes.items()]
+    pd.DataFrame(marks, columns=["slide", "landmark", *BOX]).to_csv(tmp_path / "landmarks.csv", index=False)
+    values = {
+        "attribute": "group",
+        "cohorts": {"all": {"table": "cohort.csv", "modality": "radiograph"}},
+        "encoders": {tiny["encoder"]: {"weights": str(tiny["weights"]), "tile_size": 32}},
+        "models": {"group": {"training": TRAINING, "folds": 2}},
+        "analyses": {"occlusion": MARKED | {"windows": 10}},
+    }
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(values))
+    tests = run_file(tmp_path / "study.yaml").results.query("metric == 'evidence_auc'").set_index("region")
+    assert tests["verdict"].to_dict() == {"corner": "inconclusive", "middle": "detected"}
+    assert tests["patients"].tolist() == [24, 24]
 
 
 def test_without_landmarks_each_says_what_it_needs_and_the_rest_run(study):
@@ -90,6 +113,12 @@ def test_a_disc_alone_gives_what_it_can(study, folder):
 def test_refusals_come_before_any_work(study, tmp_path, analyses, cohort, message):
     with pytest.raises(InputError, match=message):
         load_study(study(analyses, **cohort), tmp_path)
+
+
+def test_the_demo_supplies_every_analysis_of_the_preset(folder, tmp_path):
+    (folder / "demo.yaml").write_bytes(Path(fundus.__file__).with_suffix(".yaml").read_bytes())
+    wanted = yaml.safe_load(find_preset("fundus").read_text())["analyses"]
+    assert load_study(folder / "demo.yaml", tmp_path).analyses.keys() >= wanted.keys()
 
 
 def test_the_preset_keeps_the_papers_values_and_one_split(folder, tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from cpath_race.audits.agreement import agreement_rows
 from cpath_race.cohorts import write_table
+from cpath_race.cohorts.values import fold
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.reports.agreement import agreement_blocks, agreement_findings
 from cpath_race.stats.results import results_table
@@ -56,7 +57,7 @@ class Agreement(Analysis):
             )
         patients = tables[0]["patient"][shared.index]
         write_table(shared.reset_index(), folder / "calls.csv")
-        calls = shared.map(str.casefold) == positive.casefold()
+        calls = shared.map(fold) == fold(positive)
         start = {"class_name": positive, "label": designs[0].label}
         rows = [start | row for row in agreement_rows(calls, patients, study.seed)]
         results, lost = results_table(rows), len(every) - len(shared)

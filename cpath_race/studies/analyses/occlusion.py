@@ -16,6 +16,7 @@ from cpath_race.errors import InputError, counted, listing
 from cpath_race.explain.anatomy import read_anatomy, region_masks, within
 from cpath_race.explain.saliency import Options, saliency_maps
 from cpath_race.explain.saliency.result import VERSION, viewable
+from cpath_race.explain.saliency.subjects import class_number
 from cpath_race.progress import progress
 from cpath_race.reports.occlusion import Shown, map_picture, occlusion_findings, region_table
 from cpath_race.reports.page import Picture, Table
@@ -42,7 +43,8 @@ _METHOD = (
 )
 _LIMIT = (
     "A grey square is unlike anything that the model was trained on, and it hides one place at a time: evidence "
-    "that is spread out, or repeated elsewhere, barely shows."
+    "that is spread out, or repeated elsewhere, barely shows. A region also passes the test if covering it only "
+    "confuses a model that reads the class elsewhere."
 )
 
 
@@ -128,7 +130,8 @@ class Occlusion(Analysis):
         options = [Options(window=window, stride=self.stride, logits=self.logits) for window in windows]
         with progress("Occluding", len(sample)) as advance:
             for network, task in held_out_networks(design):
-                target, ids = network.classes.index(positive), sample.index.intersection(task.table["slide"])
+                target = class_number(network.classes, positive)
+                ids = sample.index.intersection(task.table["slide"])
                 for block in stream_pixels(design, ids.tolist()):
                     for id, pixels, box in zip(*block, strict=True):
                         if not (kept := folder / "finished" / f"{key(id)}.npy").exists():
