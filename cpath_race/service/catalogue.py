@@ -99,10 +99,10 @@ def model_slides(settings: Settings, recipe: Recipe) -> list[Listed]:
 
 def _table(record: Record, name: str) -> tuple[pd.DataFrame, list[Source]]:
     entry = record["cohorts"][name]
-    named = (entry[f"{role}_column"] for role in ("slide", "id", "patient"))
+    named = {role: entry[f"{role}_column"] for role in ("slide", "id", "patient")}
     try:
         path = record.place(entry["table"]) or Path()
-        cohort = read_cohort(path, Columns(*named, record.place(entry["slide_root"])))  # type: ignore[call-arg,misc]
+        cohort = read_cohort(path, Columns(**named, root=record.place(entry["slide_root"])))
         sources = with_scale(cohort.sources(), entry["slide_mpp"])
     except InputError as error:
         log.warning("The cohort %s is listed without its files. %s", name, error)

@@ -35,8 +35,8 @@ class Judge:
     """Its methods block, so they are for threads."""
 
     def __init__(self, store_of: Callable[[str], Path | None], jobs: Jobs, pixels: Pixels) -> None:
-        self._jobs, self._pixels = jobs, pixels
-        self._store = cache(lambda cohort, encoder: (path := store_of(cohort)) and held_store(path, encoder))
+        self._store_of, self._jobs, self._pixels = store_of, jobs, pixels
+        self._store = cache(self._open_store)
         self._attended = lru_cache(_REMEMBERED)(self._attend)
         self._reading = threading.Lock()  # a store's index is one thread's at a time
         self._computing = threading.Lock()  # saliency hangs hooks on the shared encoder
@@ -94,6 +94,9 @@ class Judge:
             raise SlideError(f"It has {(entry.facts or {})['note']}.")
         create_store(into, target.recipe).add([entry])
         return dict(zip(model.classes, model.attend(slide, entry.bag).probabilities.tolist(), strict=True))
+
+    def _open_store(self, cohort: str, encoder: str) -> FeatureStore | None:
+        return held_store(path, encoder) if (path := self._store_of(cohort)) else None
 
     def _attend(self, model: Served, slide: Listed, version: tuple[Path, str | None]) -> Attention:
         own = self._store(slide.cohort, model.recipe.encoder)

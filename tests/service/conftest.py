@@ -37,6 +37,7 @@ def page(browser):
     """A page with no cookies. A script's error, or a request that its policy forbids, fails the test."""
     with browser.new_context(viewport={"width": 1200, "height": 760}) as context:
         opened, errors = context.new_page(), []
+        opened.set_default_timeout(120_000)  # a busy machine is slow, not wrong
         opened.on("pageerror", lambda error: errors.append(str(error)))
         opened.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
         yield opened

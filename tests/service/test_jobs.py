@@ -76,7 +76,7 @@ def test_a_person_uploads_a_slide_and_opens_it(client, folder, page):
     page.goto(client.link())
     page.wait_for_selector("#slides tbody tr")
     page.set_input_files("#file", shutil.copy(folder / "slides/1.svs", folder / "brought.svs"))
-    page.get_by_role("link", name="brought").click(timeout=120_000)
+    page.get_by_role("link", name="brought").click()
     page.wait_for_selector("#top button")
     assert page.inner_text("#name") == "brought"
 

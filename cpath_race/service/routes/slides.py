@@ -14,7 +14,8 @@ from cpath_race.service.site import Here
 
 router = APIRouter(prefix="/api")
 
-Offset, Limit = Annotated[int, Query(ge=0, le=10**9)], Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 ModelName = Annotated[str | None, Query(description="One of /api/models. By default the first.")]
 
 

@@ -29,6 +29,7 @@ async def facts(site: Here, key: str, model: str | None = None) -> dict[str, Any
     """If the file cannot be read, the viewer falls back on the thumbnail that is stored with its features."""
     slide, problem = site.slide(key), None
     served = site.model(model, key) if site.models else None
+    extent: decoding.Extent | None
     try:
         extent = await site.pixels.extent(slide, afresh=True)
     except SlideError as error:
@@ -134,4 +135,4 @@ def _backdrop(site: Site, slide: Listed, model: str | None) -> Backdrop | None:
 
 async def _stored_extent(site: Site, slide: Listed, model: str | None) -> decoding.Extent | None:
     backdrop = await run_in_threadpool(_backdrop, site, slide, model)
-    return backdrop and decoding.Extent(backdrop.size, backdrop.mpp)
+    return decoding.Extent(backdrop.size, backdrop.mpp) if backdrop else None
