@@ -1,14 +1,15 @@
 """Clustering and balancing as many stored images as ISIC has, all of them held out."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import hardware
-from benchmarks.study import add_one_at_a_time
+from benchmarks.measuring import hardware, in_fresh_process, show
+from benchmarks.study import run
 from cpath_race.features import Bag, Entry, Recipe, create_store
 
 TAUGHT, LABELLED, PACK, FACTORS = 1000, 200, 4096, 64
@@ -44,7 +45,6 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=70_000)
     parser.add_argument("--width", type=int, default=2048)
     given = parser.parse_args()
-    print(f"{given.images:,} held-out images of {given.width} features; {hardware()}")
     analyses = {
         "concepts": {"labels": "concepts.csv", "map": False},
         "clusters": None,
@@ -52,7 +52,18 @@ def main() -> None:
     }
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder), given.images, given.width)
-        add_one_at_a_time(folder, analyses)
+        done = in_fresh_process(run, folder=folder, analyses=analyses)
+    processor = os.times().children_user + os.times().children_system
+    print(f"{given.images:,} held-out images of {given.width} features; {hardware()}")
+    show(
+        [
+            {
+                "seconds": round(done["wall"]),
+                "processor": round(processor),
+                "peak GB": round(done["peak_gb"], 2),
+            }
+        ]
+    )
 
 
 if __name__ == "__main__":

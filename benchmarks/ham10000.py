@@ -23,11 +23,13 @@ def write_study(table: Path, folder: Path) -> Path:
     study = yaml.safe_load(find_preset("dermoscopy").read_text(encoding="utf-8"))
     study["notes"] = ["The concepts are model-labelled. Lesions stand in for patients, who have no id."]
     study["cohorts"]["lesions"] |= {"slide_root": str(table.parent.absolute()), "patient_column": "lesion_id"}
+    study["encoders"] = ["resnet50"]
     for model in study["models"].values():
+        model["encoders"], model["training"]["epochs"] = "resnet50", 10
         del model["finetune"], model["training"]["learning_rate"]
     analyses = study["analyses"]
     del analyses["counterfactuals"]
-    analyses["concepts"] |= {"labels": str(LABELS), "map": False}
+    analyses["concepts"] |= {"encoder": "resnet50", "labels": str(LABELS), "map": False}
     analyses["clusters"] |= {"count": 8, "min_size": 15, "equalise": "hair"}
     (path := folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")
     return path

@@ -64,16 +64,6 @@ def run(folder: str, analyses: dict[str, Any]) -> dict[str, Any]:
     return {"steps": len(done.performed), "seconds": time.time() - started}
 
 
-def add_one_at_a_time(folder: str, analyses: dict[str, Any]) -> None:
-    """Print a row for each, from a fresh process."""
-    rows = []
-    for count, name in enumerate([*analyses, "unchanged"], 1):
-        done = in_fresh_process(run, folder=folder, analyses=dict(list(analyses.items())[:count]))
-        seconds, peak = round(done["wall"], 1), round(done["peak_gb"], 2)
-        rows.append({"run": name, "steps": done["steps"], "seconds": seconds, "peak GB": peak})
-    show(rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slides", type=int, default=100)
@@ -84,7 +74,18 @@ def main() -> None:
     added = {"performance": None, "phenotypes": {"landmarks": "landmarks.csv"}, "ablation": None}
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder), given.slides, given.tiles, given.width)
-        add_one_at_a_time(folder, added)
+        rows = []
+        for count, name in enumerate([*added, "unchanged"], 1):
+            measured = in_fresh_process(run, folder=folder, analyses=dict(list(added.items())[:count]))
+            rows.append(
+                {
+                    "run": name,
+                    "steps": measured["steps"],
+                    "seconds": round(measured["wall"], 1),
+                    "peak GB": round(measured["peak_gb"], 2),
+                }
+            )
+    show(rows)
 
 
 if __name__ == "__main__":
