@@ -1,8 +1,7 @@
-"""False alarms of the fundus study, on the demo's photographs with the groups shuffled among its patients.
+"""False regions in the fundus study, on the demo's photographs with the groups shuffled among its patients.
 
-Each seed draws the groups, the split, the network's weights, the patients that are mapped, the folds and the
-bootstrap afresh. The other pipelines and their agreement, which gives no verdict, are left out, and occlusion has
-the demo's larger window alone, moved by its whole side.
+Each seed draws the groups, the split, the network's weights and the patients that are mapped afresh. To be quick it
+maps 12 patients of each group, with the demo's larger window moved by its whole side.
 """
 
 from pathlib import Path
@@ -12,15 +11,12 @@ from benchmarks.null_study import alarms, main, shuffled_study
 
 
 def null_run(demo: Path, folder: Path, seed: int) -> dict[str, Any]:
-    study, marks = shuffled_study(demo, folder, seed), {"landmarks": str(demo / "landmarks.csv")}
+    study = shuffled_study(demo, folder, seed)
     places = {"slide_root": str(demo), "store": str(demo / "features/normalised")}
+    occlusion = {"landmarks": str(demo / "landmarks.csv"), "windows": 16, "stride": 16, "patients": 12}
     study["cohorts"] = {"normalised": study["cohorts"]["normalised"] | places}
     study["models"] = {"group": study["models"]["group"]}
-    study["analyses"] = {"performance": None} | {
-        name: study["analyses"][name] | marks for name in ("occlusion", "measurements")
-    }
-    study["analyses"]["occlusion"] |= {"windows": 16, "stride": 16}
-    return alarms(study, folder)
+    return alarms(study | {"analyses": {"occlusion": occlusion}}, folder)
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def alarms(study: dict[str, Any], folder: Path) -> dict[str, Any]:
     found = results[results["verdict"] == "detected"]
     return {
         "seed": study["seed"],
-        "AUC": f"{aucs.min():.2f} to {aucs.max():.2f}",
+        **({"AUC": f"{aucs.min():.2f} to {aucs.max():.2f}"} if len(aucs) else {}),
         "tests": results["p_adjusted"].count(),
         "detected": ", ".join(found["analysis"].unique()) or "nothing",
     }

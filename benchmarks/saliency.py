@@ -94,8 +94,8 @@ def peaks(method: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--encoders", nargs="*", default=["resnet18", "dinov2-small"])
-    parser.add_argument("--images", type=int, default=64, help="passes in each timing; on a GPU use 4096")
+    parser.add_argument("--encoders", nargs="*", default=["resnet18"])
+    parser.add_argument("--images", type=int, default=48, help="passes in each timing; on a GPU use 4096")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     print(hardware())

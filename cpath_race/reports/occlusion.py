@@ -72,7 +72,7 @@ def map_picture(
     lines: Sequence[Shown], windows: Sequence[int], name: str, caption: str, signed: bool = True
 ) -> Picture:
     """Each image beside its maps. The maps of one window share a scale."""
-    with figure(2.3 * (len(windows) + 1) + 0.3, 2.3 * len(lines) + 0.8) as drawn:
+    with figure(2.3 * (len(windows) + 1) + 0.3, 2.3 * len(lines) + 1.1) as drawn:
         grid = drawn.subplots(len(lines), len(windows) + 1, squeeze=False)
         for row, line in zip(grid, lines, strict=True):
             _backdrop(row[0], line.pixels, line.regions)

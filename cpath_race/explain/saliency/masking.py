@@ -24,7 +24,7 @@ def rise(
     (image,), (target,), size = pixels, targets, options.batch_size or network.batch_size(pixels)
     down, across = (_shifted_hats(side).to(image) for side in image.shape[1:])
     random = np.random.default_rng(options.seed)
-    sums, total = image.new_zeros(2, image[0].numel()), 0.0
+    sums, total = image.new_zeros(2, image[0].numel()), image.new_zeros(())
     centre = network.probabilities(_KEPT * pixels)[0, target]  # keeps the sums small enough for float32
     for start in range(0, options.masks, size):
         draws = torch.from_numpy(random.random((min(size, options.masks - start), _CELLS**2 + 2))).to(

@@ -34,7 +34,7 @@ class PixelNetwork(nn.Module):
         parts = []
         for encoder, classifier in pairs:
             if rewritten and encoder.spec.architecture:
-                encoder = for_inference(encoder).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                encoder = for_inference(encoder).to(memory_format=torch.channels_last)
             parts.append(EndToEnd(encoder, classifier))
         return cls(parts, classifier.card.classes).eval()
 

@@ -75,7 +75,7 @@ def of_top_tiles(seen: Attention, side: int, count: int, class_name: str | None)
         raise SlideError(_NO_FILE)
     target = _target(seen.classes, seen.probabilities, class_name)
     boxes = seen.boxes[np.argsort(-seen.scores[:, target], kind="stable")[:count]]
-    tiles = np.stack([tile.resize((side, side)) for tile in read_boxes(seen._path, boxes, side)])
+    tiles = np.stack([np.asarray(tile.resize((side, side))) for tile in read_boxes(seen._path, boxes, side)])
     return Subject(seen.slide, as_input(tiles), boxes, seen.classes, seen.probabilities, target)
 
 

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 import pandas as pd
@@ -148,7 +148,7 @@ class Occlusion(Analysis):
 def _field(design: Design, side: int) -> np.ndarray:
     """The pixels that show anatomy. Counting a fundus photograph's blank corners would enrich every region."""
     recipe, offsets = design.task.store.recipe, (np.arange(side) + 0.5) * 2 / side - 1
-    radius = (0.9 if recipe.options.get("graham") else 1) / recipe.options.get("field", 1)
+    radius = (0.9 if recipe.options.get("graham") else 1) / cast(float, recipe.options.get("field", 1))
     return np.hypot(offsets, offsets[:, None]) <= (radius if recipe.modality == "fundus" else np.inf)
 
 
