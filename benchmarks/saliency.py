@@ -5,7 +5,6 @@ has a ready batch and, against extremal perturbation, also passes the gradient b
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from collections.abc import Callable
@@ -85,10 +84,11 @@ def peaks(method: str) -> dict[str, Any]:
     """The process's peak after ever more masks. The model is nearly nothing, so that it hides nothing."""
     model = nn.Sequential(nn.Conv2d(1, 2, 1, stride=32), nn.AdaptiveAvgPool2d(1), nn.Flatten())
     network, image, row = PixelNetwork([model]), torch.rand(1, 1, SIDE, SIDE), {}
-    for stride in (16, 4, 1):
+    for stride in (16, 4, 2):
         masks = (SIDE // stride) ** 2
         saliency_maps(network, image, method, 0, Options(masks=masks, stride=stride))
-        row[f"MB at {masks:,} masks"] = round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+        status = Path("/proc/self/status").read_text()  # getrusage would give the parent's peak
+        row[f"MB at {masks:,} masks"] = round(int(status.split("VmHWM:")[1].split()[0]) / 1024)
     return {"row": {"method": method} | row}
 
 
