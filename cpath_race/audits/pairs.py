@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
 
 
 def pair_rows(pairs: Pairs) -> list[Row]:
-    rows = [_share(pairs.failed.any(axis=1)) | {"metric": "failure_rate"}]
+    rows = [_share(pairs.failed[:, 0] | pairs.failed[:, 1]) | {"metric": "failure_rate"}]
     for name, failed in zip(pairs.classes, pairs.failed.T, strict=True):
         rows.append(_share(failed) | {"metric": "failure_rate", "class_name": name})
     if not pairs.names:

@@ -27,11 +27,16 @@ class Fidelity(NamedTuple):
     """uint8 [stages + 1, shown, H, W, 3]: the same latents at each stage, and then real images."""
     images: int
     """How many real images were compared with as many generated ones."""
+    size: int
 
 
-def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: str, most: int) -> Fidelity:
+def measure_fidelity(
+    generation: Generation, stages: Sequence[Stage], encoder: str, most: int, size: int | None
+) -> Fidelity:
+    """The encoder sees both kinds of image at ``size``, or else at its tile size."""
     study, device = generation.study, choose_device(generation.study.device)
     recipe = study.store(generation.cohort, encoder).recipe
+    recipe = recipe.model_copy(update={"tile_size": (size := size or recipe.tile_size or 0)})
     ids = np.random.default_rng(study.seed).permutation(generation.ids)[:most].tolist()
 
     @torch.no_grad()
@@ -45,7 +50,7 @@ def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: s
             for pixels in batches:
                 if not features:
                     samples.append(as_pictures(pixels[:_SHOWN]))
-                features.append(network(resize(pixels, recipe.tile_size or 0)).float().cpu().numpy())
+                features.append(network(resize(pixels, size)).float().cpu().numpy())
             return Gaussian.of(np.concatenate(features))
 
         drawn = []
@@ -60,4 +65,4 @@ def measure_fidelity(generation: Generation, stages: Sequence[Stage], encoder: s
 
     inputs = generation.folder.name, [stage.images for stage in stages], recipe.identity(), len(ids)
     with np.load(once(study.step_folder("fid", *inputs), measure) / "fid.npz") as saved:
-        return Fidelity(saved["fids"], saved["samples"], len(ids))
+        return Fidelity(saved["fids"], saved["samples"], len(ids), size)

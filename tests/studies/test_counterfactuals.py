@@ -86,13 +86,14 @@ def test_a_blinded_review_of_the_pairs_finds_the_planted_colour(write, monkeypat
 
 
 def test_a_generator_is_trained_and_fine_tuned_and_no_pairs_show_no_pictures(write):
-    hopeless = {"latents": 2, "steps": 1, "confidence": 0.9999}
+    hopeless = {"latents": 2, "steps": 1, "confidence": 0.9999, "fid_size": 48}
     done = run_file(path := write(generator=TINY | {"images": 7}, **hopeless))
     out = path.parent / "out"
     assert done.findings[0].startswith("No counterfactual pair succeeded: none of 2 latents")
     assert [file.name for file in (out / "counterfactuals").iterdir()] == ["generator.safetensors"]
     blocks = load_outcome(load_study(path, out).folder_of("counterfactuals")).blocks
     assert blocks == done.findings[:1]
+    assert "timm:test_resnet at 48 px" in (out / "report.html").read_text()
 
     with pytest.raises(InputError, match="Copy it out"):
         load_study(write(generator=TINY | {"weights": "out/counterfactuals/generator.safetensors"}), out)

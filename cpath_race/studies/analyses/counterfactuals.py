@@ -23,7 +23,7 @@ from cpath_race.slides.images.modalities import MODALITIES
 from cpath_race.stats.results import Row, results_table
 from cpath_race.studies.analysis import Analysis, Outcome
 from cpath_race.studies.designs import Design
-from cpath_race.studies.fidelity import measure_fidelity
+from cpath_race.studies.fidelity import Fidelity, measure_fidelity
 from cpath_race.studies.generators import Generation, GeneratorEntry
 from cpath_race.studies.pairing import Trained, make_pairs
 from cpath_race.studies.pixels import check_images
@@ -56,6 +56,8 @@ class Counterfactuals(Analysis):
     encoder: EncoderName | None = None
     """For the FID. By default the model's, before any fine-tuning."""
     fid_images: int = Field(50_000, ge=8, le=200_000)
+    fid_size: int | None = Field(None, ge=32, le=1024)
+    """The side at which the encoder sees them. By default its tile size."""
     latents: int = Field(1000, ge=1, le=5000)
     confidence: float = Field(Search().confidence, ge=0.5, lt=1)
     learning_rate: float = Field(Search().learning_rate, gt=0, allow_inf_nan=False)
@@ -94,7 +96,7 @@ class Counterfactuals(Analysis):
         stages = generation.stages()
         if not self.generator.exported:
             shutil.copyfile(stages[-1].file, folder / "generator.safetensors")
-        fidelity = measure_fidelity(generation, stages, encoder, self.fid_images)
+        fidelity = measure_fidelity(generation, stages, encoder, self.fid_images, self.fid_size)
         fids: list[Row] = [
             {
                 "condition": cohort,
@@ -125,7 +127,7 @@ class Counterfactuals(Analysis):
             findings.append(report.review_finding(results, pairs.classes))
         findings.append(report.fid_finding(results_table(fids)))
         start = {"condition": design.cohort, "encoder": design.encoder, "label": design.label}
-        methods = self._methods(generation, encoder, fidelity.images)
+        methods = self._methods(generation, encoder, fidelity)
         return Outcome([start | row for row in rows] + fids, findings, blocks, methods, _LIMITS)
 
     def _classes(self, design: Design) -> list[str]:
@@ -152,7 +154,7 @@ class Counterfactuals(Analysis):
         write_table(blank, folder / "review.csv")
         write_table(pairs.table(), folder / "pairs.csv")
 
-    def _methods(self, generation: Generation, encoder: str, compared: int) -> list[str]:
+    def _methods(self, generation: Generation, encoder: str, fidelity: Fidelity) -> list[str]:
         entry = self.generator
         origin = (
             f"The generator was supplied as {entry.exported.name}."
@@ -162,8 +164,9 @@ class Counterfactuals(Analysis):
             f"shown {entry.shown:,}."
         )
         return [
-            f"{origin} Its FID compares {compared:,} generated images with as many real ones of the same size, "
-            f"in the features of {encoder}. Each of {counted(self.latents, 'latent')} from N(0, I) climbed the log "
+            f"{origin} Its FID compares {fidelity.images:,} generated images with as many real ones of the same size, "
+            f"in the features of {encoder} at {fidelity.size} px. "
+            f"Each of {counted(self.latents, 'latent')} from N(0, I) climbed the log "
             f"probability of each class under the model “{self.model}”, at a rate of {self.learning_rate:g} for at "
             f"most {counted(self.steps, 'step')}, with the generator's noise fixed. Shares have Wilson intervals. "
             "Reviewers' answers are pooled by majority within a pair, and each concept has an exact sign test, "
