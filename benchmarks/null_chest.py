@@ -50,7 +50,10 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(given.demo / "steps", Path(folder, "out/steps"))
-        rows = [null_run(given.demo.absolute(), Path(folder), seed, given.methods) for seed in given.seeds]
+        rows = []
+        for seed in given.seeds:
+            rows.append(null_run(given.demo.absolute(), Path(folder), seed, given.methods))
+            print(rows[-1], flush=True)
     show(rows)
     print(f"{sum(row['detected'] != 'nothing' for row in rows)} of {len(rows)} seeds detected something.")
 

@@ -31,7 +31,7 @@ analyses:
   # Register held-out patients to their own mean, and compare the groups pixel by pixel.
   atlas:
     patients: 1000  # the most of each group
-    rounds: 5  # each of rigid, affine and non-linear registration: in all about 12 s of one core for an image
+    rounds: 5  # each of rigid, affine and non-linear registration: in all about 20 s of one core for an image
     permutations: 1000
     # The paper's choices, which docs/chest-xray.md weighs:
     # start: image  # begin from one random image, not from the plain mean
