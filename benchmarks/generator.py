@@ -47,7 +47,7 @@ def training(settings: GeneratorSettings, device: torch.device, repeats: int) ->
         "batch": settings.batch_size,
         "precision": contest.precision,
         "images/s": f"{rate:.3g}",
-        "days for 25 million": f"{PAPER / rate / 86400:.3g}",
+        "days for 25 million": f"{PAPER / rate / 86400:,.1f}",
     }
 
 
