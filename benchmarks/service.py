@@ -94,14 +94,22 @@ class Connection:
 
 
 async def look(
-    connections: list[Connection], moves: Iterator, seconds: float, pause: float, timings: list[Timing]
+    connections: list[Connection],
+    moves: Iterator,
+    random: np.random.Generator,
+    seconds: float,
+    pause: float,
+    timings: list[Timing],
 ) -> None:
+    """``pause`` is a mean: with equal pauses, people who once moved together would stay in step."""
+
     async def fetch(connection: Connection, wanted: Iterator[tuple[str, str]]) -> None:
         for kind, address in wanted:
             timings.append(Timing(kind, await connection.get(address)))
 
     until = time.perf_counter() + seconds
     while time.perf_counter() < until:
+        await asyncio.sleep(random.uniform(0, 2 * pause))
         wanted = (
             pair
             for level, x, y in next(moves)
@@ -111,28 +119,34 @@ async def look(
             )
         )
         await asyncio.gather(*(fetch(connection, wanted) for connection in connections))
-        await asyncio.sleep(pause)
+
+
+def busy(server: psutil.Process) -> float:
+    """Processor seconds so far, with its readers'."""
+    return sum(sum(process.cpu_times()[:2]) for process in [server, *server.children(True)])
 
 
 async def measure(server: psutil.Process, port: int, token: str, viewers: int, seconds: float) -> None:
     people = [
-        ([Connection(port, token) for _ in range(CONNECTIONS)], screens(np.random.default_rng(seed)))
-        for seed in range(viewers)
+        ([Connection(port, token) for _ in range(CONNECTIONS)], screens(random), random)
+        for random in map(np.random.default_rng, range(viewers))
     ]
     first = people[0][0][0]
     await first.get("/health")
     opening = [await first.get(one) for one in ("/view/big", "/view/big/overlays/attention?class_name=B")]
     print("The slide opens in {:.2f} s, and its attention takes {:.2f} s more.\n".format(*opening))
     rows = []
-    for pause in (1, 0, 0, 0, 1):
+    for pause in (1, 0, 0, 2, 1):
         timings: list[Timing] = []
+        started, before = time.perf_counter(), busy(server)
         await asyncio.gather(*(look(*person, seconds, pause, timings) for person in people))
+        cores = (busy(server) - before) / (time.perf_counter() - started)
         row: dict[str, Any] = {"pause s": pause, "tiles": len(timings)}
         for kind in ("image", "overlay"):
             own = [1000 * timing.seconds for timing in timings if timing.kind == kind]
             row |= {f"{kind} p{rank} ms": round(np.percentile(own, rank)) for rank in (50, 95)}
         memory = sum(process.memory_full_info().pss for process in [server, *server.children(True)])
-        rows.append(row | {"MB": round(memory / 1e6)})
+        rows.append(row | {"MB": round(memory / 1e6), "cores": round(cores, 1)})
     show(rows)
 
 

@@ -27,8 +27,9 @@ _SPARE = 4
 
 class Pixels:
     def __init__(self) -> None:
-        # One file never has every reader, so others are served while it hangs.
-        share = min(cores(), 4)
+        # Two for each core, since a reader also waits for its disk and for this process. One file never has
+        # every reader, so others are served while it hangs.
+        share = min(2 * cores(), 8)
         self.readers = Readers(share + _SPARE, PATIENCE)
         self._turns: dict[Path, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(share))
         self._failed: dict[Path, tuple[float, str]] = {}

@@ -42,7 +42,7 @@ class Raster:
             edges.searchsorted(box[axis] + (np.arange(count) + 0.5) * box[axis + 2] / count, "right")
             for axis, (edges, count) in enumerate(zip((self.xs, self.ys), size, strict=True))
         )
-        picture, buffer = Image.fromarray(self.codes[rows[:, None], columns]), io.BytesIO()
+        picture, buffer = Image.fromarray(self.codes[rows].take(columns, axis=1)), io.BytesIO()
         picture.putpalette(self.colours.tobytes(), "RGBA")
         picture.save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()

@@ -28,5 +28,12 @@ def address(listening: socket.socket) -> str:
 def server(app: FastAPI) -> uvicorn.Server:
     """It keeps no log of requests, since addresses hold tokens and slide ids."""
     return uvicorn.Server(
-        uvicorn.Config(app, ws="none", log_level="warning", access_log=False, timeout_graceful_shutdown=3)
+        uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=3,
+        )
     )
