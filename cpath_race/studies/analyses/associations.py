@@ -74,7 +74,7 @@ class Associations(Analysis):
 
         columns = pd.DataFrame({cohort.column(name).name: values(name) for name in self.columns}, one)
         rows: list[Row] = [{"metric": "patients", "estimate": len(one), "patients": len(one)}]
-        findings, blocks = [], list[str | Picture | Table]()
+        findings, blocks = list[str](), list[str | Picture | Table]()
         if self.age_column and (ages := numbers(cohort.column(self.age_column))[one]).notna().any():
             columns[ages.name] = age_bands(ages)
             blocks.append(age_picture(ages, groups[one], sides, AGE_STEP))

@@ -67,7 +67,9 @@ class Naming(Analysis):
         rows = [{"metric": "montages_sent", "estimate": 2 * len(answers)}]
         if not answers:
             return Outcome(rows, [], ["The clusters have no pictures, so nothing was sent."])
-        caption = f"What {self.endpoint_model} said. Its first grid is the left one above. It saw no prediction."
+        caption = (
+            f"What {self.endpoint_model} said. Its first grid is the left one above. It saw no prediction."
+        )
         table = Table(pd.DataFrame({"Round": list(answers), "Answer": list(answers.values())}), caption)
         method = f"The extreme clusters were sent to {self.endpoint_model} at {self.endpoint} with: “{self.prompt}”"
         return Outcome(rows, [], [table], [method], [_LIMIT])
