@@ -20,7 +20,7 @@ from tests.studies.builders import run_file, write_study
 
 SLIDES, ACROSS, SIDE, WIDTH, TISSUES = 40, 50, 224, 1024, 12
 SCREEN = 1600, 1000
-FRAMES = 180
+FRAMES = 60
 
 _MOVE = """async ([kind, frames]) => {
   const canvas = document.querySelector("#marks"), box = canvas.getBoundingClientRect(), times = [];
@@ -58,24 +58,41 @@ def write_map(folder: Path) -> None:
     )
 
 
-def frames(page: Page, doing: str, button: Any = None) -> dict[str, Any]:
+def processor_time(page: Page) -> Callable[[], np.ndarray]:
+    """Reads the seconds that the page's own thread, and the whole browser, have been at work."""
+    browser: Any = page.context.browser
+    own, whole = page.context.new_cdp_session(page), browser.new_browser_cdp_session()
+    own.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def read() -> np.ndarray:
+        metrics = {one["name"]: one["value"] for one in own.send("Performance.getMetrics")["metrics"]}
+        processes = whole.send("SystemInfo.getProcessInfo")["processInfo"]
+        return np.array([metrics["TaskDuration"], sum(one["cpuTime"] for one in processes)])
+
+    return read
+
+
+def frames(page: Page, busy: Callable[[], np.ndarray], doing: str, button: Any = None) -> dict[str, Any]:
     """One movement in every frame. The display's 60 Hz makes 17 ms the least."""
     page.mouse.move(*np.divide(SCREEN, 2))
     if button:
         page.mouse.down(button=button)
+    before = busy()
     gaps = np.diff(page.evaluate(_MOVE, ["wheel" if doing == "zoom" else "pointermove", FRAMES]))
+    page_ms, browser_ms = (1000 * (busy() - before) / (FRAMES + 1)).round(1)
     if button:
         page.mouse.up(button=button)
     page.keyboard.press("Escape")
     page.keyboard.press("f")
     row = {"doing": doing, "frames a second": round(1000 / gaps.mean())}
-    return row | {f"p{rank} ms": round(np.percentile(gaps, rank)) for rank in (50, 95)}
+    row |= {f"p{rank} ms": round(np.percentile(gaps, rank)) for rank in (50, 95)}
+    return row | {"page's processor ms": page_ms, "browser's processor ms": browser_ms}
 
 
 def wait(page: Page, doing: str, action: Callable[[], object], selector: str) -> dict[str, Any]:
     started = time.perf_counter()
     action()
-    page.wait_for_function("(selector) => document.querySelector(selector)", arg=selector)
+    page.wait_for_function("(selector) => document.querySelector(selector)", arg=selector, polling=50)
     return {"doing": doing, "seconds": round(time.perf_counter() - started, 2)}
 
 
@@ -94,25 +111,25 @@ def label_band(page: Page, name: str, left: int, right: int) -> dict[str, Any]:
     return {"doing": f"lasso to disk, {page.inner_text('#saved').partition(':')[0]}", "seconds": seconds}
 
 
-def measure(page: Page, link: str) -> None:
+def measure(page: Page, link: str, refit: bool) -> None:
     page.set_default_timeout(300_000)
     waits = [wait(page, "open the page", lambda: page.goto(link), "#saved:not(:empty)")]
     print(page.inner_text("#extent"))
     waits += [label_band(page, *band) for band in (("one", 5, 400), ("two", 400, 650), ("three", 650, 900))]
-    for doing, key, selector in (
-        ("first proposal", "p", "#review:not([hidden]) #views:not(.stale)"),
-        ("refit and check", "r", "#accuracy strong"),
-    ):
-        waits.append(wait(page, doing, lambda key=key: page.keyboard.press(key), selector))
-        page.keyboard.press("Escape")
+    proposed = "#review:not([hidden]) #views:not(.stale)"
+    show([*waits, wait(page, "first proposal", lambda: page.keyboard.press("p"), proposed)])
     page.keyboard.press("Escape")
-    show([frames(page, *one) for one in (("zoom",), ("pan", "right"), ("hover",), ("lasso", "left"))])
-    show(waits)
+    page.keyboard.press("Escape")  # drops the brush
+    busy = processor_time(page)
+    show([frames(page, busy, *one) for one in (("zoom",), ("pan", "right"), ("hover",), ("lasso", "left"))])
+    if refit:
+        show([wait(page, "refit and check", lambda: page.keyboard.press("r"), "#accuracy strong")])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, help="keeps the inputs for another run")
+    parser.add_argument("--refit", action="store_true", help="also time a refit")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
         folder = given.folder or Path(temporary)
@@ -124,6 +141,7 @@ def main() -> None:
             measure(
                 browser.new_page(viewport={"width": SCREEN[0], "height": SCREEN[1]}),
                 client.link("phenotypes"),
+                given.refit,
             )
         print(f"Chromium {browser.version}; {hardware()}")
 

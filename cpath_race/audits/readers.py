@@ -113,7 +113,7 @@ def change_row(answers: pd.DataFrame, effort: Effort) -> Row:
     is_first, is_last = (answers["attempt"] == attempts.transform(end) for end in ("min", "max"))
     both = _marked(answers[is_first != is_last])
     start = {"metric": "change_over_attempts", "readers": both["reader"].nunique()}
-    if start["readers"] < _FEWEST_READERS:  # type: ignore[operator]
+    if start["readers"] < _FEWEST_READERS:
         return start | {"note": f"it takes {_FEWEST_READERS} readers with a second attempt"}
     return start | _difference(both, is_last[both.index].to_numpy(), np.ones(len(both), bool), effort)
 

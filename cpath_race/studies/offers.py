@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Self, get_type_hints
 
 import pandas as pd
 
@@ -29,11 +29,9 @@ class Offer:
             saved = json.loads((folder / cls.FILE).read_bytes())
             if saved["version"] > cls.VERSION:
                 raise InputError(f"{name} has format {saved['version']}. Upgrade cpath-race to read it.")
+            tables = {name for name, kind in get_type_hints(cls).items() if kind is pd.DataFrame}
             return cls(
-                *(
-                    pd.DataFrame(saved[f.name]) if f.type is pd.DataFrame else saved[f.name]
-                    for f in fields(cls)
-                )
+                *(pd.DataFrame(saved[f.name]) if f.name in tables else saved[f.name] for f in fields(cls))
             )
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{name} is damaged. Delete it, and run the study again.") from None

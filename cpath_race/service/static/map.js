@@ -121,8 +121,7 @@ function render() {
   if (!labels) return ($("#mode").textContent = "Add a concept to begin.");
   const { names, codes, fit } = labels, colours = names.map((_, code) => colour(code)), counts = names.map(() => 0);
   for (const code of codes) if (code >= 0) counts[code]++;
-  scatter.layers = [...(fit && pressed("#learnt") ? [{ codes: fit.codes, colours, alpha: 100 }] : []), { codes, colours, alpha: 255 }];
-  scatter.draw();
+  scatter.show([...(fit && pressed("#learnt") ? [{ codes: fit.codes, colours, alpha: 100 }] : []), { codes, colours, alpha: 255 }]);
   renderNames(counts);
   renderFit();
   $("#mode").textContent = scatter.selected.length ? `Choose ${map.boxes ? "or add a phenotype" : "yes or no"} for the ${counted(scatter.selected.length)}, or press Esc.`
@@ -130,7 +129,7 @@ function render() {
     : `What you click or draw around ${brush === CLEAR ? "is cleared" : `is labelled ${names[brush]}`}. Esc stops.`;
   $("#saved").textContent = labels.trouble ? `Not saved yet; trying again. ${labels.trouble}` : labels.unsaved ? "Saving…" : `${last && `${last}. `}All saved.`;
   $("#saved").style.color = labels.trouble ? "var(--bad)" : "";
-  $("#like").textContent = names.length ? `More like ${names[map.boxes ? (labels.latest ?? 0) : 0]}` : "More like these";
+  $("#like").textContent = labels.concept ? `More with ${labels.concept}` : `More like ${names[labels.latest ?? 0] ?? "these"}`;
 }
 
 function renderNames(counts) {
@@ -147,7 +146,8 @@ function renderNames(counts) {
       el("button", { className: "count", onclick, title: `Select those on the map${more ? `. ${more} more are not on it` : ""}` }, counts[code].toLocaleString("en"), more ? ` + ${more}` : ""),
       fit?.checks.length > 0 && el("span", { className: "quiet recall", title: "Found on other patients" }, recall ? percent(recall.estimate) : ""));
   });
-  $("#names").replaceChildren(...rows, names.length ? el("div", { className: "row" }, button(CLEAR, "No label", 0)) : "");
+  const heads = el("div", { className: "row quiet heads" }, "labelled", fit?.checks.length > 0 && el("span", { className: "recall" }, "recall"));
+  $("#names").replaceChildren(names.length ? heads : "", ...rows, names.length ? el("div", { className: "row" }, button(CLEAR, "No label", 0)) : "");
 }
 
 function renderFit() {
@@ -161,10 +161,9 @@ function renderFit() {
     : status.problem ? [status.problem]
     : !fit ? [quiet("Refit names the rest, and checks itself on patients that it did not learn from.")]
     : !accuracy ? [`Not checked yet: label ${noun}s of a second patient.`]
-    : [el("strong", {}, auc ? `AUC ${shown(auc.estimate)}` : `${shown(lead.estimate)} right`), "low" in lead ? ` (${shown(lead.low)} to ${shown(lead.high)})` : "", " on held-out patients",
-      quiet(`${auc ? `${percent(accuracy.estimate)} right, on ` : ""}${counted(accuracy.tiles)} of ${counted(accuracy.patients, "patient")}.`),
-      quiet(`Always giving the commonest label is ${percent(find("chance_accuracy").estimate)} right.`),
-      quiet("Labels from a lasso or from similar proposals are easy ones, so expect less on the rest."),
+    : [el("strong", {}, auc ? `AUC ${shown(auc.estimate)}` : `${shown(lead.estimate)} right`), lead.low < lead.high ? ` (${shown(lead.low)} to ${shown(lead.high)})` : "", ", held out",
+      quiet(`${auc ? `${percent(accuracy.estimate)} right on` : "On"} ${counted(accuracy.tiles)} of ${counted(accuracy.patients, "patient")}; guessing gives ${
+        percent(find("chance_accuracy").estimate)}. Labels from a lasso are easy ones: expect less on the rest.`),
       quiet(fit.revision < labels.revision ? "Labels have changed since." : "")]));
 }
 

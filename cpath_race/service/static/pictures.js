@@ -36,11 +36,14 @@ export class Pictures {
   /** The small pictures that are here. The rest come a few at a time, so that hovering and saving never wait. */
   ready(points, onready) {
     this.#waiting = points.filter((point) => !this.#asked.has(`${point}/small`));
-    while (this.#busy < AT_ONCE && this.#waiting.length) {
-      this.#busy++;
-      this.get(this.#waiting.shift(), "small").then(() => onready(this.#busy--));
-    }
+    for (let free = AT_ONCE - this.#busy; free > 0; free--) this.#drain(onready);
     return points.map((point) => this.#asked.get(`${point}/small`)?.image);
+  }
+
+  async #drain(onready) {
+    this.#busy++;
+    while (this.#waiting.length) await this.get(this.#waiting.shift(), "small").then(onready);
+    this.#busy--;
   }
 
   #fetch(name) {

@@ -4,12 +4,26 @@ const MARGIN = 56, REACH = 14, CELL = 52; // in screen pixels
 const GREY = 0x806e5e, SHADE = 0x58; // blue, green, red; and the opacity that each unlabelled point adds
 
 /** "#rrggbb" as an ImageData pixel. */
-const pixel = (colour, alpha) => new Uint32Array(Uint8Array.of(...colour.match(/\w\w/g).map((part) => parseInt(part, 16)), alpha).buffer)[0];
+const pixel = (colour, alpha) => new Int32Array(Uint8Array.of(...colour.match(/\w\w/g).map((part) => parseInt(part, 16)), alpha).buffer)[0];
+
+/** Dots of one size, at `places` (u and v in turn). A colour of 0 darkens the grey beneath it. */
+function paint({ width, height, data }, { scale, left, top }, { places, colours }, size) {
+  const pixels = new Int32Array(data.buffer), edge = Math.floor(size), offsets = [];
+  for (let y = -edge; y <= edge; y++) for (let x = -edge; x <= edge; x++) if (x * x + y * y <= size * size) offsets.push(y * width + x);
+  const disc = Int32Array.from(offsets);
+  for (let n = 0; n < colours.length; n++) {
+    const x = (left + places[2 * n] * scale) | 0, y = (top + places[2 * n + 1] * scale) | 0;
+    if (x < edge || y < edge || x >= width - edge || y >= height - edge) continue;
+    const at = y * width + x, colour = colours[n];
+    if (colour) for (let k = 0; k < disc.length; k++) pixels[at + disc[k]] = colour;
+    else for (let k = 0; k < disc.length; k++) pixels[at + disc[k]] = GREY | (Math.min((pixels[at + disc[k]] >>> 24) + SHADE, 200) << 24);
+  }
+}
 
 export class Scatter {
-  /** Each layer has `codes`, for each point a position in its `colours` or -1, and an `alpha`. */
-  layers = [];
   selected = [];
+  #layers = [];
+  #batches = [];
   #view = { zoom: 1, x: 0.5, y: 0.5 };
   #cells = new Map();
   #lasso; #hovered = -1; #frame; #stale; #pictures;
@@ -21,8 +35,35 @@ export class Scatter {
     this.size = [(right - left) / span, (top - bottom) / span];
     this.u = Float32Array.from(u, (one) => 0.5 + (one - (left + right) / 2) / span);
     this.v = Float32Array.from(v, (one) => 0.5 - (one - (bottom + top) / 2) / span);
+    this.downward = Array.from(this.v.keys()).sort((one, other) => this.v[one] - this.v[other]); // so that pixels are written in order
+    for (const canvas of [below, above]) canvas.getContext("2d", { willReadFrequently: true }); // which keeps it off an emulated GPU
+    this.show([]);
     new ResizeObserver(() => this.draw()).observe(above);
     this.#listen();
+  }
+
+  /** Each layer has `codes`, for each point a position in its `colours` or -1, and an `alpha`. The last to name a point draws it. */
+  show(layers) {
+    const members = [[], ...layers.map(() => [])];
+    for (const point of this.downward) members[1 + layers.findLastIndex(({ codes }) => codes[point] >= 0)].push(point);
+    this.#layers = layers;
+    this.#batches = [this.#batch(members[0], () => 0, 0.3), ...layers.map(({ codes, colours, alpha }, n) => {
+      const values = colours.map((colour) => pixel(colour, alpha));
+      return this.#batch(members[n + 1], (point) => values[codes[point]], alpha < 255 ? 0.3 : 0.8);
+    })];
+    const black = pixel("#111111", 255);
+    this.#batches.push(this.#batch(this.selected, () => black, this.selected.length > 1 ? 0.8 : 3));
+    this.draw();
+  }
+
+  #batch(points, colour, bolder) {
+    const places = new Float32Array(2 * points.length), colours = new Int32Array(points.length);
+    points.forEach((point, n) => {
+      places[2 * n] = this.u[point];
+      places[2 * n + 1] = this.v[point];
+      colours[n] = colour(point);
+    });
+    return { places, colours, bolder };
   }
 
   fit() {
@@ -54,32 +95,15 @@ export class Scatter {
   }
 
   #drawPoints() {
-    const { u, v, below } = this, place = this.#placing(), density = Math.min(devicePixelRatio, 2);
+    const { u, below } = this, place = this.#placing(), density = Math.min(devicePixelRatio, 2);
     const [width, height, scale, left, top] = ["width", "height", "scale", "left", "top"].map((name) => Math.round(place[name] * density));
     if (this.image?.width !== width || this.image.height !== height) {
       for (const canvas of [below, this.above]) Object.assign(canvas, { width, height });
       this.image = new ImageData(width, height);
     }
-    const pixels = new Uint32Array(this.image.data.buffer).fill(0);
+    this.image.data.fill(0);
     const radius = Math.min(Math.max((0.16 * scale) / Math.sqrt(u.length), 0.9 * density), 5 * density);
-    const paint = (points, size, colour) => {
-      const edge = Math.floor(size), disc = [];
-      for (let y = -edge; y <= edge; y++) for (let x = -edge; x <= edge; x++) if (x * x + y * y <= size * size) disc.push(y * width + x);
-      for (let n = 0, count = (points ?? u).length; n < count; n++) {
-        const point = points ? points[n] : n, x = (left + u[point] * scale) | 0, y = (top + v[point] * scale) | 0;
-        if (x < edge || y < edge || x >= width - edge || y >= height - edge) continue;
-        const at = y * width + x, value = colour(point);
-        if (value > 0) for (let k = 0; k < disc.length; k++) pixels[at + disc[k]] = value;
-        else if (value < 0) for (let k = 0; k < disc.length; k++) pixels[at + disc[k]] = GREY | (Math.min((pixels[at + disc[k]] >>> 24) + SHADE, 200) << 24);
-      }
-    };
-    paint(null, radius + 0.3, () => -1);
-    for (const { codes, colours, alpha } of this.layers) {
-      const values = colours.map((colour) => pixel(colour, alpha));
-      paint(null, radius + (alpha < 255 ? 0.3 : 0.8), (point) => (codes[point] < 0 ? 0 : values[codes[point]]));
-    }
-    const black = pixel("#111111", 255);
-    paint(this.selected, radius + (this.selected.length > 1 ? 0.8 : 3), () => black);
+    for (const batch of this.#batches) paint(this.image, { scale, left, top }, batch, radius + batch.bolder);
     below.getContext("2d").putImageData(this.image, 0, 0);
   }
 
@@ -104,7 +128,7 @@ export class Scatter {
     const pictures = this.#pictures(shown.map(([, , point]) => point)), selected = new Set(this.selected);
     for (const [n, [x, y, point]] of shown.entries()) {
       if (!pictures[n]) continue;
-      const layer = this.layers.findLast(({ codes }) => codes[point] >= 0), rim = layer || selected.has(point) ? 4 : 1;
+      const layer = this.#layers.findLast(({ codes }) => codes[point] >= 0), rim = layer?.alpha === 255 || selected.has(point) ? 5 : layer ? 2 : 1;
       pen.fillStyle = selected.has(point) ? "#111" : (layer?.colours[layer.codes[point]] ?? "#fff");
       pen.fillRect(x, y, side, side);
       const { width: wide, height: high } = pictures[n], square = Math.min(wide, high);
@@ -133,9 +157,10 @@ export class Scatter {
       const { across, cells } = this.#grid();
       return u < 0 || u > 1 + 1 / across ? -1 : (cells.get(Math.floor(v * across) * (across + 1) + Math.floor(u * across)) ?? -1);
     }
+    const { u: us, v: vs } = this;
     let nearest = -1, least = (REACH / scale) ** 2;
-    for (let point = 0; point < this.u.length; point++) {
-      const du = this.u[point] - u, dv = this.v[point] - v, apart = du * du + dv * dv;
+    for (let point = 0; point < us.length; point++) {
+      const du = us[point] - u, dv = vs[point] - v, apart = du * du + dv * dv;
       if (apart < least) [nearest, least] = [point, apart];
     }
     return nearest;
