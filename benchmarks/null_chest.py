@@ -37,7 +37,7 @@ def null_run(demo: Path, folder: Path, seed: int, methods: list[str]) -> dict[st
         "seed": seed,
         "largest |Z|": f"{results['estimate'][results['metric'] == 'peak_z'].max():.1f}",
         "mean AUC": f"{results['estimate'][results['analysis'] == 'performance'].iloc[0]:.2f}",
-        "tests": results["p_adjusted"].count(),
+        "tests": int(results["p_adjusted"].count()),
         "detected": ", ".join(found["analysis"].unique()) or "nothing",
     }
 
