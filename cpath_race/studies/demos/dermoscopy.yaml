@@ -14,8 +14,8 @@ notes:
     ViT-B and a ResNet-50 on 224 px; 3 replicates for 5; 6 epochs for 30; 3 odds ratios for 7; 49 images of a
     cluster for 100; and principal components for UMAP on the map.
   - >-
-    Its generator is 32 px for 256 and is shown 4,096 images for 25 million, which is too few for its pairs to mean
-    much. It pushes 8 latents for 1,000, and for 20 steps for 500. The FID is taken at 32 px. Enlarged to 64 px, the
+    Its generator is 32 px for 256 and is shown 4,096 images for 25 million, which is too few to expect good pairs,
+    or any. It pushes 8 latents for 1,000, and for 20 steps for 500. The FID is taken at 32 px. Enlarged to 64 px, the
     speckle of so young a generator outweighs what it has learnt, and the FID rises.
 
 cohorts:
