@@ -25,7 +25,7 @@ def test_planted_concepts_are_found_one_after_another_and_their_shares_measured(
     table, store = concept_cohort(tmp_path, patients=1000, tiles=2, concepts=RATES)
     analyses = {
         "concepts": LABELLED,
-        "clusters": {"count": 16, "min_size": 8, "equalise": "Hair"},
+        "clusters": {"count": 30, "min_size": 5, "equalise": "Hair"},
         "balancing": None,
     }
     done = run_file(write_study(tmp_path, table, store, analyses, BRIEF))

@@ -91,7 +91,7 @@ class Associations(Analysis):
             if self.label:
                 disease, known = self._disease(cohort), values(self.label).dropna()
                 if sites := site_rows(member, known == disease, values(self.site_column)[known.index]):
-                    finding, drawn = site_section(results_table(sites), group, disease)
+                    finding, drawn = site_section(results_table(sites), group, f"{known.name} “{disease}”")
                     findings, blocks = [*findings, finding], [*blocks, *drawn]
                 own += [row | {"label": known.name, "class_name": disease} for row in sites]
             rows += [row | {"group": group} for row in own]
