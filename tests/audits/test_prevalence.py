@@ -77,7 +77,7 @@ def test_scoring_by_group_follows_the_ratio_whatever_the_pool_holds():
 
 
 def test_an_odds_ratio_of_4_is_two_to_one_and_its_reversal_halves_the_auc_of_the_group():
-    ratios = PrevalenceShift(positive="yes", scale="odds").named([0.25, 1, 4])
+    ratios = PrevalenceShift.model_construct(scale="odds").named([0.25, 1, 4])
     assert cell_counts(12, ratios["4"]).tolist() == [8, 4, 4, 8]
     pool = pool_of(7, 30, 12, 5)
     results = results_table(shift_rows(pool, {"4": pool.first_group * 1.0}, ratios))
