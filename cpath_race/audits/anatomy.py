@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.errors import counted
 from cpath_race.explain.atlas.contrasts import Contrast, contrast
 from cpath_race.stats.comparison import DETECTED, INCONCLUSIVE, LEVEL
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 Contrasts = Mapping[tuple[str, str], Contrast]
@@ -18,7 +18,7 @@ def compare_groups(
     images: np.ndarray, groups: np.ndarray, names: Sequence[str], tested: np.ndarray, shuffles: int, seed: int
 ) -> Contrasts:
     """Every pair of the groups that have enough patients."""
-    large = [name for name in names if np.sum(groups == name) >= MIN_PATIENTS]
+    large = [name for name in names if np.sum(groups == name) >= ENOUGH_PATIENTS]
     found = {}
     for pair in combinations(large, 2):
         own = np.isin(groups, pair)

@@ -12,7 +12,7 @@ from cpath_race.stats import metrics
 from cpath_race.stats.bootstrap import Estimate, Statistic, estimate
 from cpath_race.stats.comparison import judge, tested
 from cpath_race.stats.intervals import Effort, fewer_side
-from cpath_race.stats.performance import FEW_PATIENTS
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.propensity import Propensity, basis, effective_size, imbalance
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
@@ -79,8 +79,8 @@ def no_share(why: str) -> Row:
 
 def _rows(scored: Scored, covariates: np.ndarray, caution: str) -> list[Row]:
     positive, auc = scored.positive, scored.auc
-    if fewer_side(positive, scored.patients) < FEW_PATIENTS:
-        return [no_share(f"a class has fewer than {FEW_PATIENTS} held-out patients")]
+    if fewer_side(positive, scored.patients) < ENOUGH_PATIENTS:
+        return [no_share(f"a class has fewer than {ENOUGH_PATIENTS} held-out patients")]
     if not np.ptp(covariates, axis=0).any():
         return [no_share("it has one value in all the held-out images")]
     propensity = Propensity.of(covariates, positive)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpath_race.audits.cases import Sample
-from cpath_race.audits.verdicts import MIN_PATIENTS, not_estimable, obstacle, primary
+from cpath_race.audits.verdicts import not_estimable, obstacle, primary
 from cpath_race.stats.contrasts import Contrast
 from cpath_race.stats.intervals import Effort
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.results import Row
 
 _MOST_STRATA = 12
@@ -33,7 +34,7 @@ def by_stratum(
     one_sided: bool = False,
 ) -> list[Row]:
     """The AUC within each of the largest strata."""
-    large = np.flatnonzero(contrast.counts.min(axis=0) >= MIN_PATIENTS)
+    large = np.flatnonzero(contrast.counts.min(axis=0) >= ENOUGH_PATIENTS)
     large = large[np.argsort(-contrast.counts.prod(axis=0)[large], kind="stable")[:_MOST_STRATA]]
     codes = np.unique(strata[contrast.rows])[np.sort(large)]
     return [
@@ -65,7 +66,7 @@ def _against_reference(sample: Sample, group: str, margin: float, effort: Effort
     sides: list[Row] = [
         {"condition": name} | measured(part, sample.scores, effort)
         for name, part in parts.items()
-        if min(part.sizes) >= MIN_PATIENTS and part.sizes != contrast.sizes
+        if min(part.sizes) >= ENOUGH_PATIENTS and part.sizes != contrast.sizes
     ]
     if sides:
         # A tenth of the error rate goes to the two sides, whose effects cancel if a model is weaker in a group.

@@ -6,11 +6,12 @@ import numpy as np
 
 from cpath_race.audits.cases import Cases, Sample
 from cpath_race.audits.findings import Finding
-from cpath_race.audits.verdicts import MIN_PATIENTS, not_estimable, obstacle, primary
+from cpath_race.audits.verdicts import not_estimable, obstacle, primary
 from cpath_race.stats.bootstrap import Estimate
 from cpath_race.stats.calibration import calibration
 from cpath_race.stats.contrasts import Contrast
 from cpath_race.stats.intervals import Effort, fewer_side, patient_auc, widened
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.proportions import newcombe, patient_counts, wilson
 from cpath_race.stats.results import Row
 
@@ -22,7 +23,7 @@ def harm(sample: Sample, margin: float | None, effort: Effort) -> list[Row]:
     for number, group in enumerate(sample.order):
         own = sample.where(sample.groups == group)
         found = _rates(own)
-        if (fewest := fewer_side(own.positive, own.patients)) >= MIN_PATIENTS:
+        if (fewest := fewer_side(own.positive, own.patients)) >= ENOUGH_PATIENTS:
             # A seed each, because the groups are independent and their draws are subtracted.
             value = patient_auc(
                 own.scores, own.positive, own.patients, replace(effort, seed=effort.seed + number)
@@ -50,7 +51,7 @@ def overall(cases: Cases, finding: Finding, effort: Effort) -> list[Row]:
         "metric": "auc",
         "patients": len(np.unique(patients)),
     }
-    if (fewest := fewer_side(positive, patients)) < MIN_PATIENTS:
+    if (fewest := fewer_side(positive, patients)) < ENOUGH_PATIENTS:
         return [row]
     row |= widened(patient_auc(finding.scores[rows], positive, patients, effort), fewest)
     note = (
@@ -136,7 +137,7 @@ def _other_gaps(
         alike = Contrast.of(
             sample.patients, member & sample.positive, other & sample.positive, sample.settings
         )
-        if min(alike.sizes) >= MIN_PATIENTS:
+        if min(alike.sizes) >= ENOUGH_PATIENTS:
             row = {"metric": "false_negative_gap", "condition": f"same {' and '.join(sample.confounders)}"}
             rows.append(row | alike.gap(~called, effort) | {"p": alike.gap_p(~called, effort)})
     return rows

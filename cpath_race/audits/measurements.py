@@ -11,7 +11,7 @@ from cpath_race.stats import logistic
 from cpath_race.stats.bootstrap import Estimate
 from cpath_race.stats.comparison import judge, tested
 from cpath_race.stats.intervals import Effort, fewer_side, patient_auc, shares
-from cpath_race.stats.performance import FEW_PATIENTS, MIN_PATIENTS
+from cpath_race.stats.performance import ENOUGH_PATIENTS, MIN_PATIENTS
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 Learner = Callable[[pd.DataFrame, Sequence[str], np.ndarray], np.ndarray]
@@ -42,7 +42,7 @@ def cross_validated(
     table = table.dropna(subset=list(columns))
     positive, patients = table["positive"].to_numpy(bool), pd.factorize(table["patient"])[0]
     row, scores = {"metric": "auc", "patients": len(set(patients))}, pd.Series(np.nan, table.index)
-    if not len(table) or fewer_side(positive, patients) < max(FEW_PATIENTS, folds):
+    if not len(table) or fewer_side(positive, patients) < max(ENOUGH_PATIENTS, folds):
         return row | {"estimate": np.nan, "verdict": NOT_ESTIMABLE}, scores
     fold = assign_folds(table["patient"], table["positive"].astype(str), folds, seed=seed).to_numpy()
     for number in range(folds):

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.audits.cases import Sample
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.stats.balance import balancing_weights
 from cpath_race.stats.bootstrap import Estimate, Statistic, estimate
 from cpath_race.stats.conditional import conditional_auc
 from cpath_race.stats.intervals import Effort, fewer_side, shares, widened
 from cpath_race.stats.metrics import auc, ratio, together
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 NONE = "none"
@@ -60,9 +60,9 @@ def compare(models: Mapping[str, Sample], taught: pd.DataFrame, effort: Effort) 
         g: fewer_side(plain.positive[plain.groups == g], plain.patients[plain.groups == g])
         for g in plain.order
     }
-    groups = [group for group, size in sizes.items() if size >= MIN_PATIENTS]
+    groups = [group for group, size in sizes.items() if size >= ENOUGH_PATIENTS]
     if groups[:1] != [plain.order[0]] or not groups[1:]:
-        note = f"the reference and one more group each need {MIN_PATIENTS} test patients with and without the finding"
+        note = f"the reference and one more group each need {ENOUGH_PATIENTS} test patients with and without the finding"
         return [{"metric": "false_negative_gap", "verdict": NOT_ESTIMABLE, "note": note}]
     cells, draws = (
         2 * pd.factorize(plain.groups, sort=True)[0] + plain.positive,

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from cpath_race.audits.cases import Cases
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.errors import counted
 from cpath_race.stats.intervals import shares
 from cpath_race.stats.logistic import fit_logistic, logits, principal_axes, tune
 from cpath_race.stats.metrics import auc
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 
 LINEAR, FOREST = "linear probe", "forest probe"
 MIN_TO_LEARN = 5
@@ -94,7 +94,7 @@ def stratum_rates(positive: np.ndarray, weights: np.ndarray, strata: np.ndarray)
 
 
 def has_training(cases: Cases, stored: np.ndarray) -> bool:
-    return len(np.unique(cases.patients[cases.training & stored])) >= 2 * MIN_PATIENTS
+    return len(np.unique(cases.patients[cases.training & stored])) >= 2 * ENOUGH_PATIENTS
 
 
 def make_views(cases: Cases, features: Mapping[str, np.ndarray], stored: np.ndarray, seed: int) -> list[View]:

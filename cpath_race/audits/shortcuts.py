@@ -9,13 +9,13 @@ from cpath_race.audits.cases import Cases
 from cpath_race.audits.groups import MAX_GROUPS, binned, read_levels
 from cpath_race.audits.plan import Plan
 from cpath_race.audits.probes import View
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.cohorts.tables import plain
 from cpath_race.cohorts.values import numbers
 from cpath_race.errors import InputError, listing
 from cpath_race.stats.bootstrap import estimate
 from cpath_race.stats.intervals import Effort, fewer_side, shares, widened
 from cpath_race.stats.metrics import auc
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.results import Row
 
 _OURS = ("slide", "patient", "split", "fold", "predicted")
@@ -76,7 +76,7 @@ def _readable(view: View, levels: np.ndarray, effort: Effort) -> Row:
     for level in common.nlargest(1 if len(common) == 2 else _MOST_LEVELS).index:
         member = levels == level
         weights, few = view.weights(member, view.learn & known), fewer_side(member[test], patients)
-        if few >= MIN_PATIENTS and not view.shortage(member, weights):
+        if few >= ENOUGH_PATIENTS and not view.shortage(member, weights):
             aucs.append(auc(view.linear(member, weights)[0][test], member[test]))
             fewest.append(few)
     if not aucs:

@@ -6,12 +6,12 @@ import pandas as pd
 from cpath_race.audits.cases import Cases
 from cpath_race.audits.groups import Attribute
 from cpath_race.audits.probes import View
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.cohorts.splits import assign_folds
 from cpath_race.errors import InputError
 from cpath_race.stats.contrasts import Contrast
 from cpath_race.stats.intervals import Effort
 from cpath_race.stats.metrics import ratio
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.results import Row
 
 NEIGHBOURS = 11
@@ -47,7 +47,7 @@ def site_folds(
         # Each fold has its own probe, so patients are compared only within a fold.
         scored = cases.audited & ~np.isnan(scores)
         contrast = Contrast.of(view.patients, scored & member, scored & ~member, fold + 1)
-        enough = min(contrast.sizes) >= MIN_PATIENTS
+        enough = min(contrast.sizes) >= ENOUGH_PATIENTS
         rows.append(
             row | (contrast.auc(scores, effort) if enough else {"note": "too few folds hold both groups"})
         )

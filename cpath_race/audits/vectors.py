@@ -6,11 +6,11 @@ import numpy as np
 
 from cpath_race.audits.cases import Cases
 from cpath_race.audits.questions import Features
-from cpath_race.audits.verdicts import MIN_PATIENTS
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.features import FeatureStore
 from cpath_race.inference.pooling import mean_features, pooled_vectors
 from cpath_race.models.abmil import ABMIL
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 
 HIDDEN_LAYER = "the model's last layer"
 
@@ -25,10 +25,10 @@ def gather_features(
     """A row counts only where every store has it, so that encoders are compared on the same patients."""
     every = [*stores.values(), *(network[1:] if network else ())]
     stored = np.array([all(id in store for store in every) for id in ids]) & (cases.audited | cases.training)
-    if (patients := len(np.unique(cases.patients[stored & cases.audited]))) < 2 * MIN_PATIENTS:
+    if (patients := len(np.unique(cases.patients[stored & cases.audited]))) < 2 * ENOUGH_PATIENTS:
         raise InputError(
             f"Only {counted(patients, 'audited patient')} can be found in the store {every[0].path}, and probes need "
-            f"{2 * MIN_PATIENTS}. The table has the slides {listing(ids, 3)}; the store has {listing(every[0], 3)}. "
+            f"{2 * ENOUGH_PATIENTS}. The table has the slides {listing(ids, 3)}; the store has {listing(every[0], 3)}. "
             "Extract the others, or name the ids' column with --id-column."
         )
     present = [id for id, has in zip(ids, stored, strict=True) if has]

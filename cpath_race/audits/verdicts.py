@@ -8,11 +8,11 @@ from cpath_race.errors import counted, listing
 from cpath_race.stats.comparison import DETECTED, INCONCLUSIVE, LEVEL
 from cpath_race.stats.contrasts import Contrast
 from cpath_race.stats.multiplicity import benjamini_yekutieli, holm
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.stats.proportions import normal_quantile
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 NEGLIGIBLE = "negligible"
-MIN_PATIENTS = 10
 
 _POWER = 0.8
 _SAME_TEST = ("analysis", "label", "class_name", "attribute", "group", "encoder", "metric")
@@ -38,9 +38,9 @@ def obstacle(
 ) -> str | None:
     """Why two groups, with ``sizes`` patients before stratifying, cannot be compared; None if they can."""
     for name, size in zip(names, sizes, strict=True):
-        if size < MIN_PATIENTS:
-            return f"{name} has only {counted(size, kind)}, and {MIN_PATIENTS} are needed"
-    if min(contrast.sizes) >= MIN_PATIENTS:
+        if size < ENOUGH_PATIENTS:
+            return f"{name} has only {counted(size, kind)}, and {ENOUGH_PATIENTS} are needed"
+    if min(contrast.sizes) >= ENOUGH_PATIENTS:
         return None
     strata, remedy = (
         " and ".join(within),
@@ -52,7 +52,7 @@ def obstacle(
         )
     return (
         f"the group is almost determined by {strata}: only {contrast.sizes[0]} of {names[0]} and "
-        f"{contrast.sizes[1]} of {names[1]} share one, and {MIN_PATIENTS} of each are needed. {remedy}"
+        f"{contrast.sizes[1]} of {names[1]} share one, and {ENOUGH_PATIENTS} of each are needed. {remedy}"
     )
 
 

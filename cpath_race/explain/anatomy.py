@@ -26,7 +26,8 @@ def read_anatomy(path: Path | None, ids: Collection[str]) -> tuple[pd.DataFrame,
         return pd.DataFrame(columns=["slide", "landmark", *BOX]), []
     table = read_table(path, expect=[*ID_NAMES, *PATH_NAMES, "landmark", *BOX])
     named = {plain(column): column for column in table.columns}
-    slide = next(iter(usual_columns(table, *ID_NAMES[:-1], *PATH_NAMES, "id")), None)  # "id" may be the mark's
+    # "id" comes last, since it may be the mark's own.
+    slide = next(iter(usual_columns(table, *ID_NAMES[:-1], *PATH_NAMES, "id")), None)
     if slide is None or not {"landmark", "x", "y"} <= named.keys():
         raise InputError(
             f"{path.name} needs the columns slide, landmark, x and y, and for boxes width and height. "

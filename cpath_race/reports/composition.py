@@ -6,7 +6,7 @@ from cpath_race.errors import counted, listing
 from cpath_race.reports.page import Picture, Table
 from cpath_race.reports.style import figure, picture, short
 from cpath_race.stats.comparison import DETECTED
-from cpath_race.stats.performance import FEW_PATIENTS
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 
 _MOST_VALUES, _MOST_PANELS = 14, 4
 
@@ -19,8 +19,8 @@ def composition_findings(results: pd.DataFrame, attribute: str) -> list[str]:
         f"The cohort “{first['condition'].iloc[0]}” has {counted(int(shares['slides'].sum()), 'slide')} of "
         f"{counted(int(shares['patients'].sum()), 'patient')} in {counted(len(shares), 'group')}."
     )
-    if len(small := shares[shares["patients"] < FEW_PATIENTS]):
-        text += f" Too small for reliable estimates, with under {FEW_PATIENTS} patients: {listing(small['group'])}."
+    if len(small := shares[shares["patients"] < ENOUGH_PATIENTS]):
+        text += f" Too small for reliable estimates, with under {ENOUGH_PATIENTS} patients: {listing(small['group'])}."
     found = excess[excess["verdict"] == DETECTED].sort_values("estimate", ascending=False)
     for row in found.head(3).itertuples():
         text += (

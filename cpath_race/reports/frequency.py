@@ -82,7 +82,7 @@ def gain_blocks(gains: pd.DataFrame) -> list[str | Picture | Table]:
         axes = drawn.subplots()
         for column, label, marker in zip(layers, ("This encoder", "Random weights"), "os", strict=True):
             axes.plot(range(1, len(layers) + 1), layers[column], marker=marker, markersize=4, label=label)
-        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        axes.locator_params("x", integer=True, min_n_ticks=1)
         axes.set(xlabel="Convolution, from the input", ylabel="Mean |DC gain| of a kernel", ylim=(0, 1))
         drawn.legend(loc="outside right center")
         ours, theirs = ((gains[column] != 0).mean() for column in ("relative_gain", "relative_gain_random"))

@@ -10,7 +10,7 @@ from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
 MIN_PATIENTS = 3
 """With fewer held-out patients in a class, or outside it, the class is not estimated."""
-FEW_PATIENTS = 10
+ENOUGH_PATIENTS = 10
 """Below this a bootstrap interval is too narrow, and is marked."""
 
 
@@ -43,7 +43,7 @@ def performance(predictions: Predictions, draws: int = DRAWS, seed: int = 0) -> 
         )
         if k not in large:
             return start | {"verdict": NOT_ESTIMABLE, "note": f"too small to estimate: {side}"}
-        caution = {"note": f"only {side}: the interval is too narrow"} if fewest < FEW_PATIENTS else {}
+        caution = {"note": f"only {side}: the interval is too narrow"} if fewest < ENOUGH_PATIENTS else {}
         return start | value.columns() | caution
 
     def mean(values: Estimate) -> Row:

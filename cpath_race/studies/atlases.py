@@ -113,4 +113,4 @@ class Registrar(ExitStack):
 
 
 def _digest(image: np.ndarray) -> str:
-    return hashlib.sha256(np.ascontiguousarray(image)).hexdigest()[:24]
+    return hashlib.sha256(image.tobytes()).hexdigest()[:24]

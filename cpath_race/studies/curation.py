@@ -10,7 +10,7 @@ from cpath_race.cohorts import Cohort, icd10
 from cpath_race.cohorts.splits import patient_labels
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import listing
-from cpath_race.stats.performance import FEW_PATIENTS
+from cpath_race.stats.performance import ENOUGH_PATIENTS
 from cpath_race.studies.schema import Several, Share, Strict
 
 
@@ -127,7 +127,7 @@ def _capped(
     if share is None:
         shares, large = (
             by_group.mean(),
-            by_group.size() >= FEW_PATIENTS,
+            by_group.size() >= ENOUGH_PATIENTS,
         )  # a tiny group's share is mostly luck
         share = float(shares[large | ~large.any()].min()) if len(affected) else 0.0
     removed: list[str] = []

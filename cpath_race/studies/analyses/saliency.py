@@ -150,8 +150,8 @@ class Saliency(Analysis):
         whole = tested(scorer.aucs(scored.rescored("Scoring", lambda _, image: [image]))[0], 0.5)
         judge([whole], above=0.5)
         outside = 0.0 if self.mask == "paper" else GREY
-        logits = masked_logits(scored, warps, list(masks.values()), self.controls, outside) if masks else []
-        rows = [
+        logits = masked_logits(scored, warps, list(masks.values()), self.controls, outside) if masks else ()
+        rows: list[Row] = [
             {"method": method, "share": share} | row
             for (method, share), own in zip(masks, logits, strict=True)
             for row in scorer.mask_rows(own)
