@@ -62,7 +62,7 @@ def compare(models: Mapping[str, Sample], taught: pd.DataFrame, effort: Effort) 
     }
     groups = [group for group, size in sizes.items() if size >= ENOUGH_PATIENTS]
     if groups[:1] != [plain.order[0]] or not groups[1:]:
-        note = f"the reference and one more group each need {ENOUGH_PATIENTS} test patients with and without the finding"
+        note = f"the reference and another group each need {ENOUGH_PATIENTS} test patients with and without the finding"
         return [{"metric": "false_negative_gap", "verdict": NOT_ESTIMABLE, "note": note}]
     cells, draws = (
         2 * pd.factorize(plain.groups, sort=True)[0] + plain.positive,
