@@ -183,4 +183,4 @@ def test_mimic_cxr_as_published(tmp_path, tiny, command):
     )
     assert status == 0
     assert "Left out 4 slides, Edema is -1, which means uncertain" in printed
-    assert "In 6 held-out patients, Edema can be read" in printed
+    assert "In 6 held-out patients, Edema may be readable, but they are too few" in printed
