@@ -10,6 +10,7 @@ from cpath_race.stats.balance import balancing_weights
 from cpath_race.training.trainer import Objective
 
 _DRO_STEP = 0.01
+_ADVERSARY_WEIGHT = 3  # at 1 most of a planted shortcut outlasts 30 epochs, and at 10 it is reversed
 
 
 def scaled_gradient(values: Tensor, scale: Tensor | float) -> Tensor:
@@ -49,7 +50,7 @@ class Adversary(Objective):
 
     def __init__(self, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray, strength: float) -> None:
         super().__init__(labels, weights)
-        self.strength, self.classes = strength, int(labels.max()) + 1
+        self.strength, self.classes = _ADVERSARY_WEIGHT * strength, int(labels.max()) + 1
         balanced = balancing_weights(groups, labels) / np.bincount(groups + 1)[groups + 1] * (groups >= 0)
         self.register_buffer("groups", torch.tensor(groups.clip(0)))
         self.register_buffer("group_weights", torch.tensor(balanced / balanced.mean(), dtype=torch.float32))
