@@ -1,4 +1,4 @@
-"""The manual's examples run, page by page and in order, on a small synthetic cohort with a tiny encoder."""
+"""The manual's examples run, page by page and in order, on a small synthetic cohort with a tiny encoder and one epoch."""
 
 import re
 import shlex
@@ -16,6 +16,7 @@ import cpath_race as cr
 from cpath_race.cli import build_app
 from cpath_race.models.catalog import ENCODERS, Spec
 from cpath_race.studies.analyses import find_analysis
+from cpath_race.training.settings import Settings
 from tests.builders import TINY, skin_slide
 from tests.image_builders import dicom_file, image_cohort, scene
 
@@ -108,6 +109,10 @@ def images(tmp_path_factory, tiny_encoders):
 def test_a_pages_examples_run(page, request, command, tmp_path, monkeypatch):
     start = request.getfixturevalue("images" if page.stem in ON_IMAGES else "slides")
     monkeypatch.chdir(shutil.copytree(start, tmp_path / "work"))
+    filled = Settings.for_cohort
+    monkeypatch.setattr(
+        Settings, "for_cohort", lambda *given: filled(*given).model_copy(update={"epochs": 1})
+    )
     names = {"cr": cr, "zarr": zarr}
     for kind, text in blocks(page):
         text = text.replace("timm:resnet34", "resnet18")
