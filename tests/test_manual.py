@@ -1,4 +1,4 @@
-"""The manual's examples run, page by page and in order, on a small synthetic cohort with a tiny encoder and one epoch."""
+"""The manual's examples run, page by page and in order, on a small synthetic cohort, with a tiny encoder."""
 
 import re
 import shlex
