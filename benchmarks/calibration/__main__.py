@@ -65,6 +65,7 @@ def pipeline() -> bool:
             images.cohort(table, kind, 1800, 3000, np.random.default_rng(0)), store, sweep=False
         )
         tests = results.dropna(subset="verdict").set_index("analysis", drop=False).loc[list(questions)]
+        tests = tests.assign(small=tests.get("small"))  # absent where nothing is detected
         line(
             kind,
             *(
