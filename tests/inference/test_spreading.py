@@ -40,7 +40,7 @@ def test_a_killed_workers_slides_are_redone(batch, scheduler, monkeypatch):
         def forward(self, pixels):
             if os.getpid() != client and pixels.any():
                 try:
-                    fuse.unlink()
+                    fuse.rename(fuse.with_name(f"{os.getpid()}.blown"))
                     os.kill(os.getpid(), signal.SIGKILL)
                 except FileNotFoundError:
                     pass
@@ -51,7 +51,8 @@ def test_a_killed_workers_slides_are_redone(batch, scheduler, monkeypatch):
     alone = cr.extract("slides", "alone", Mortal())
     fuse.touch()
     spread = cr.extract("slides", "spread", Mortal(), scheduler=address)
-    assert [worker.poll() for worker in workers].count(-signal.SIGKILL) == 1
+    (killed,) = [worker for worker in workers if fuse.with_name(f"{worker.pid}.blown").exists()]
+    assert killed.wait(60) == -signal.SIGKILL
     assert spread.failed == alone.failed != {}
     assert list(spread) == list(alone)
     assert (spread.stacked(list(alone)) == alone.stacked(list(alone))).all()

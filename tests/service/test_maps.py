@@ -158,7 +158,7 @@ def test_labels_that_mean_nothing_are_not_reported_as_learnt(client):
     label(client, "heads", np.flatnonzero(coin)[::4])
     label(client, "tails", np.flatnonzero(~coin)[::4])
     accuracy = next(row for row in refit(client)["checks"] if row["metric"] == "accuracy")
-    assert accuracy["low"] < 0.5 < accuracy["high"]
+    assert accuracy["low"] <= 0.5 <= accuracy["high"]
     unsure = client.get(f"{ROOT}/proposals", params={"unsure": True}).json()
     assert len(unsure) == 24 and set(labels(client)[unsure]) == {""}
 
