@@ -73,7 +73,8 @@ def pipeline() -> bool:
                 for _, test in tests.iterrows()
             ),
         )
-        passed &= set(tests.index[(tests["verdict"] == "detected") & tests["small"].ne(True)]) == true
+        found = set(tests.index[(tests["verdict"] == "detected") & tests["small"].ne(True)])
+        passed &= true <= found <= true | images.by_chance(kind)
     return passed
 
 

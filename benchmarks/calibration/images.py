@@ -35,6 +35,11 @@ TRUE = {
 _SIDE = 32
 
 
+def by_chance(kind: str) -> set[str]:
+    """A fitted model gives a readable mark some weight by chance, so its score may truly depend on the group."""
+    return {"dependence"} if "confounding" in TRUE[kind] else set()
+
+
 def extracted_images(folder: Path, count: int) -> tuple[pd.DataFrame, cr.FeatureStore]:
     """The images' table, and their features from a small random convolution."""
     random = np.random.default_rng(0)
@@ -103,8 +108,7 @@ def with_linear_models(random: Random, kind: str) -> Outcomes:
     ]
     found = {row["analysis"] for row in conclude(rows)[:4] if alarm(row)}
     true, absent = TRUE[kind] - {"harm"}, {"encoding", "confounding", "use", "dependence"} - TRUE[kind]
-    # A model fitted to 400 patients does give a readable mark some weight by chance, so its score truly depends on it.
-    absent -= {"dependence"} if "confounding" in true else set()
+    absent -= by_chance(kind)
     outcomes = {Count(f"All of {', '.join(sorted(true))}", "power"): true <= found} if true else {}
     return outcomes | (
         {Count(f"Any of {', '.join(sorted(absent))}", "false alarms"): bool(found & absent)} if absent else {}
