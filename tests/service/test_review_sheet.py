@@ -11,7 +11,9 @@ def test_answers_outlast_a_reload_and_come_back_as_votes(page, tmp_path):
     (sheet := tmp_path / "review.html").write_text(
         review_page(names, np.zeros((2, 2, 8, 8, 3), "u1"), ["hair"])
     )
-    page.goto(sheet.as_uri())
+    # As a file, a busy Chromium was seen to lose the page's storage on an instant reload.
+    page.route("http://127.0.0.1/**", lambda route: route.fulfill(path=sheet))
+    page.goto("http://127.0.0.1/review.html")
     page.locator("#pair-1-ab12").get_by_label("left", exact=True).check()
     for concept in (odd, "Hair"):
         page.get_by_label("Another concept").fill(concept)
