@@ -21,7 +21,7 @@ def scheduler(tmp_path):
     """A scheduler with two workers that are started as users start them, in another folder."""
     private = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with LocalCluster(
-        0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=logging.CRITICAL
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=logging.CRITICAL
     ) as cluster:
         command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny", *private]
         workers = [subprocess.Popen([*command, "--nthreads", "1"], cwd=tmp_path) for _ in range(2)]
