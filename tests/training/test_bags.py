@@ -42,9 +42,12 @@ def test_without_a_signal_held_out_slides_are_at_chance(tmp_path):
 @pytest.mark.parametrize("batch_size", [1, 20])
 def test_class_weights_act_at_any_batch_size(batch_size, tmp_path):
     store = store_of(tmp_path, {f"{n:02d}": np.ones((1, 4)) for n in range(20)})
-    settings = Settings(seeds=(0,), batch_size=batch_size, epochs=20 if batch_size == 1 else 100, dropout=0)
-    classifier = fit_classifier(store, list(store), ["common"] * 18 + ["rare"] * 2, "kind", settings)
-    assert score_slides(classifier, store, ["00"])[0, 1] == pytest.approx(0.5, abs=0.1)  # 0.1 unweighted
+    epochs, labels = 20 if batch_size == 1 else 100, ["common"] * 18 + ["rare"] * 2
+    # Standardised, these features would all be 0, and the score would stay near 0.5 whatever the weights.
+    settings = Settings(seeds=(0,), batch_size=batch_size, epochs=epochs, dropout=0, standardise=False)
+    for weights, expected in ((None, 0.5), (np.ones(20), 0.1)):
+        classifier = fit_classifier(store, list(store), labels, "kind", settings, weights=weights)
+        assert score_slides(classifier, store, ["00"])[0, 1] == pytest.approx(expected, abs=0.1)
 
 
 def test_the_same_seeds_give_the_same_model_whatever_the_order_of_rows(tmp_path):
