@@ -21,23 +21,27 @@ PARTIAL = ".partial-"
 _SAMPLES, _SAMPLE_BYTES = 8, 32 * 1024
 
 
+def bytes_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
 def key(*values: object) -> str:
     """A stable hash of JSON-like values."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+    return bytes_digest(json.dumps(values, sort_keys=True).encode())
 
 
 def file_digest(path: Path) -> str:
     """A hash of a file's size and evenly spaced samples; a small file is hashed whole."""
     size = path.stat().st_size
-    digest = hashlib.sha256(str(size).encode())
+    parts = [str(size).encode()]
     with path.open("rb") as file:
         if size <= 4 * _SAMPLES * _SAMPLE_BYTES:
-            digest.update(file.read())
+            parts.append(file.read())
         else:
             for sample in range(_SAMPLES):
                 file.seek((size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
-                digest.update(file.read(_SAMPLE_BYTES))
-    return digest.hexdigest()[:24]
+                parts.append(file.read(_SAMPLE_BYTES))
+    return bytes_digest(b"".join(parts))
 
 
 def file_name(text: str) -> str:

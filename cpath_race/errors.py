@@ -1,6 +1,7 @@
 """Exceptions under one root. A message names the item, the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -24,6 +25,15 @@ class StoppedError(CpathRaceError):
     """The work stopped unfinished. Running again resumes it."""
 
     exit_status = 4
+
+
+@contextmanager
+def found_in(place: str) -> Iterator[None]:
+    """Start any refusal with the file or the line that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

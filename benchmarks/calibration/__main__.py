@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.calibration import ablation, dependence, fitted, harm, images, readers
+from benchmarks.calibration import ablation, balancing, dependence, fitted, harm, images, readers
 from benchmarks.calibration.curves import draw_power
 from benchmarks.calibration.rules import Simulation
 from cpath_race.stats.results import with_interval
 
 SIMULATIONS = {
     one.name: one
-    for part in (dependence, harm, fitted, ablation, images, readers)
+    for part in (dependence, harm, fitted, ablation, balancing, images, readers)
     for one in part.SIMULATIONS
 }
 _EXTRAS = ("mitigation", "pipeline")
@@ -65,7 +65,6 @@ def pipeline() -> bool:
             images.cohort(table, kind, 1800, 3000, np.random.default_rng(0)), store, sweep=False
         )
         tests = results.dropna(subset="verdict").set_index("analysis", drop=False).loc[list(questions)]
-        tests = tests.assign(small=tests.get("small"))  # absent where nothing is detected
         line(
             kind,
             *(

@@ -97,6 +97,11 @@ class Sample:
     confounders: tuple[str, ...] = ()
     threshold: float = 0.5
 
+    @property
+    def called(self) -> np.ndarray:
+        """Which rows the model calls positive."""
+        return self.scores >= self.threshold
+
     def where(self, keep: np.ndarray) -> "Sample":
         return replace(self, **{k: v[keep] for k, v in vars(self).items() if isinstance(v, np.ndarray)})
 

@@ -63,9 +63,8 @@ def overall(cases: Cases, finding: Finding, effort: Effort) -> list[Row]:
 
 def missed_gap(sample: Sample, group: str, margin: float | None, effort: Effort) -> Row:
     """The primary contrast: the group's false-negative rate minus the reference's."""
-    called = sample.scores >= sample.threshold
-    row = _gap(sample, group, sample.positive, ~called, "positive patient", effort)
-    if len(called) and (fault := _misplaced(sample.threshold, sample.scores)):
+    row = _gap(sample, group, sample.positive, ~sample.called, "positive patient", effort)
+    if len(sample.scores) and (fault := _misplaced(sample)):
         scale = f"scores run from {sample.scores.min():g} to {sample.scores.max():g}"
         row = {
             "note": f"the threshold {sample.threshold:g} {fault}, as {scale}. Give the one in use with --threshold"
@@ -75,18 +74,18 @@ def missed_gap(sample: Sample, group: str, margin: float | None, effort: Effort)
     return {"metric": "false_negative_gap"} | row
 
 
-def _misplaced(threshold: float, scores: np.ndarray) -> str | None:
+def _misplaced(sample: Sample) -> str | None:
     """A threshold that misses nobody would clear any model of harm."""
-    called = scores >= threshold
+    called, scores = sample.called, sample.scores
     if called.all() == called.any():
         return f"calls {'every' if called.all() else 'no'} row positive"
-    if threshold == 0.5 and scores.min() >= 0 and scores.max() > 10:  # as for scores out of 100
+    if sample.threshold == 0.5 and scores.min() >= 0 and scores.max() > 10:  # as for scores out of 100
         return "is on another scale"
     return None
 
 
 def _rates(own: Sample) -> list[Row]:
-    called, rows = own.scores >= own.threshold, []
+    called, rows = own.called, []
     for metric, among, events in (
         ("false_negative_rate", own.positive, ~called),
         ("false_positive_rate", ~own.positive, called),
@@ -120,7 +119,7 @@ def _gap(sample: Sample, group: str, among: np.ndarray, events: np.ndarray, kind
 def _other_gaps(
     sample: Sample, group: str, aucs: dict[str, tuple[Estimate, int]], effort: Effort
 ) -> list[Row]:
-    called, reference = sample.scores >= sample.threshold, sample.order[0]
+    called, reference = sample.called, sample.order[0]
     rows = [
         {"metric": "false_positive_gap"}
         | _gap(sample, group, ~sample.positive, called, "negative patient", effort)

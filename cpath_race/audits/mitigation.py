@@ -111,7 +111,7 @@ def levelled_down(
 
 
 def _measures(sample: Sample, groups: Sequence[str], taught: pd.DataFrame) -> dict[Measure, Statistic]:
-    scores, positive, called = sample.scores, sample.positive, sample.scores >= sample.threshold
+    scores, positive, called = sample.scores, sample.positive, sample.called
     codes, own = pd.Index(sample.order).get_indexer(sample.groups), shares(2 * sample.patients + positive)
     rarity = (
         1 / taught.reindex(index=sample.order, columns=[False, True]).fillna(0).clip(lower=0.5).to_numpy()

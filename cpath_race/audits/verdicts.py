@@ -20,7 +20,7 @@ _SAME_TEST = ("analysis", "label", "class_name", "attribute", "group", "encoder"
 
 def primary(no_effect: float, margin: float, one_sided: bool = False) -> Row:
     """What marks a row as a primary test. Other rows describe or explore, and get no verdict."""
-    return {"condition": "all", "no_effect": no_effect, "margin": margin} | (
+    return {"condition": "all", "no_effect": no_effect, "margin": margin, "small": False} | (
         {"one_sided": True} if one_sided else {}
     )
 

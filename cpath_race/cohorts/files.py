@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
+
+import pandas as pd
 
 from cpath_race.artifacts import file_digest, key
 from cpath_race.cohorts.series import dicom_series, slide_files
@@ -31,6 +33,11 @@ class Source(NamedTuple):
     mpp: float | None = None
     outlines: Path | None = None
     """GeoJSON that replaces the tissue mask."""
+
+
+def as_ids(cells: pd.Series, ids: Collection[str]) -> pd.Series:
+    """A column that names a cohort's slides by id or by file."""
+    return cells.where(cells.isin(ids), cells.map(slide_id))
 
 
 def source_digest(source: Source) -> str:

@@ -17,6 +17,7 @@ _MISSING = re.compile(
 )
 _YES = re.compile(r"y(es)?|true|present|positive|1([.,]0+)?")
 _NO = re.compile(r"no?|false|absent|negative|0([.,]0+)?")
+_THOUSANDS = r"[-+]?[1-9]\d?\d?{}\d\d\d"
 _WHOLE = re.compile(r"(-?\d+)\.0")
 
 
@@ -62,15 +63,21 @@ def categories(column: pd.Series) -> pd.Series:
     )
 
 
-def numbers(column: pd.Series) -> pd.Series:
-    """Floats, with NaN where missing. ``50%`` is 0.5. A decimal comma is understood, unless it may group thousands."""
+def numbers(column: pd.Series, beside: Iterable[pd.Series] = ()) -> pd.Series:
+    """Floats, with NaN where missing. ``50%`` is 0.5. A decimal comma is understood, unless it may group thousands.
+
+    A decimal comma, here or in a column ``beside`` this one, puts a point in the same doubt.
+    """
     text = column.mask(is_missing(column), "nan").str.replace("−", "-")
     percent, text = text.str.endswith("%"), text.str.removesuffix("%").str.strip()
     commas = text[text.str.contains(",")]
-    grouped = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
-    if len(commas) and grouped.all():
+    grouped = commas.str.fullmatch(_THOUSANDS.format(","))
+    doubtful = commas if grouped.all() else commas[:0]
+    if not grouped.all() or any(other.str.contains(",").any() for other in beside):
+        doubtful = pd.concat([doubtful, text[text.str.fullmatch(_THOUSANDS.format(r"\."))]])
+    if len(doubtful):
         raise InputError(
-            f"Line {commas.index[0]}, column {column.name!r}: {commas.iloc[0]!r} could be a decimal or "
+            f"Line {doubtful.index[0]}, column {column.name!r}: {doubtful.iloc[0]!r} could be a decimal or "
             "thousands. Write numbers with a decimal point and no grouping."
         )
     values = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)

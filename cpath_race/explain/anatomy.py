@@ -8,10 +8,10 @@ import pandas as pd
 
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
-from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.files import as_ids
 from cpath_race.cohorts.tables import plain, usual_columns
 from cpath_race.cohorts.values import fold, numbers
-from cpath_race.errors import InputError, counted, listing
+from cpath_race.errors import InputError, counted, found_in, listing
 
 DISC, FOVEA, ARTERY = "disc", "fovea", "artery"
 VEINS = "superior vein", "inferior vein"
@@ -33,12 +33,11 @@ def read_anatomy(path: Path | None, ids: Collection[str]) -> tuple[pd.DataFrame,
             f"{path.name} needs the columns slide, landmark, x and y, and for boxes width and height. "
             f"It has {listing(table.columns)}."
         )
-    try:
-        marks = pd.DataFrame({name: numbers(table[named[name]]) for name in BOX if name in named})
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
+    texts = {name: table[named[name]] for name in BOX if name in named}
+    with found_in(path.name):
+        marks = pd.DataFrame({name: numbers(text, texts.values()) for name, text in texts.items()})
     marks, known = marks.reindex(columns=BOX).fillna({"width": 0, "height": 0}), set(ids)
-    marks.insert(0, "slide", [cell if cell in known else slide_id(cell) for cell in table[slide]])
+    marks.insert(0, "slide", as_ids(table[slide], known))
     marks.insert(1, "landmark", table[named["landmark"]].str.replace("_", " ").map(fold).replace(_SPELLINGS))
     marks = marks.drop_duplicates()
     sides = np.sign(marks[["width", "height"]])

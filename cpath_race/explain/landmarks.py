@@ -12,7 +12,7 @@ from cpath_race.cohorts import read_table
 from cpath_race.cohorts.files import OUTLINES, slide_id
 from cpath_race.cohorts.tables import TABLES, usual_columns
 from cpath_race.cohorts.values import categories, numbers
-from cpath_race.errors import InputError, listing
+from cpath_race.errors import InputError, found_in, listing
 from cpath_race.features import Bag, FeatureStore
 from cpath_race.slides.geojson import MALFORMED, drawn, read_shapes
 
@@ -107,10 +107,9 @@ def _points(path: Path) -> list[tuple]:
             f"{path.name} needs the columns slide, x, y and phenotype; it has {listing(table.columns)}."
         )
     table = table[table[label] != ""]
-    try:
-        slides, (x, y) = table[slide].map(slide_id), (numbers(table[axis]) for axis in axes)
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
+    slides, texts = table[slide].map(slide_id), [table[axis] for axis in axes]
+    with found_in(path.name):
+        x, y = (numbers(text, texts) for text in texts)
     if (blank := x.isna() | y.isna()).any():
         raise InputError(f"{path.name}, line {listing(table.index[blank])}: give x and y, in level-0 pixels.")
     places = [f"{path.name} line {line}" for line in table.index]

@@ -26,11 +26,15 @@ def concept_finding(results: pd.DataFrame) -> str:
 
 
 def concept_blocks(results: pd.DataFrame) -> list[str | Picture | Table]:
-    learning, shares = (results[results["metric"] == metric] for metric in ("auc", "prevalence"))
+    learning, right, shares = (
+        results[results["metric"] == name] for name in ("auc", "accuracy", "prevalence")
+    )
+    accuracies = {row["concept"]: with_interval(row, 3) for _, row in right.iterrows()}
     shown = {
         "Concept": learning["concept"],
         "Labelled images": learning["slides"].astype(int),
         "AUC (95% interval)": learning.apply(with_interval, axis=1),
+        "Accuracy": learning["concept"].map(accuracies).fillna(""),
         "Note": learning["note"],
     }
     table = Table(

@@ -15,8 +15,8 @@ from cpath_race.artifacts import file_name, write_file
 from cpath_race.cohorts import write_table
 
 LIMITS = (
-    "Self-reported race is a social category. A signal that a model can read does not show a biological "
-    "difference: it may come from disease, site, scanner or preparation.",
+    "A signal that a model can read does not show a biological difference between groups: it may come from "
+    "disease, site, scanner or preparation. Where the groups are races, they are social categories.",
     "That an attribute can be read does not show that a diagnostic model uses it.",
     "Intervals describe this fitted model on patients like these. They do not cover other sites or scanners.",
     "This software audits cohorts and models. It is not for assigning race or sex to a person.",

@@ -15,7 +15,7 @@ _MOST_SENTENCES = 5
 
 
 def primary_tests(results: pd.DataFrame) -> pd.DataFrame:
-    optional = ["label", "class_name", "encoder", "reference", "note", "small", "patients_needed"]
+    optional = ["label", "class_name", "encoder", "reference", "note", "patients_needed"]
     tests = results[results["verdict"].notna()]
     return tests.reindex(columns=list(dict.fromkeys([*tests.columns, *optional])))
 

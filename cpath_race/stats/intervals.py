@@ -8,6 +8,7 @@ from scipy.special import ndtr, stdtrit
 from cpath_race.stats.bootstrap import DRAWS, Estimate, estimate
 from cpath_race.stats.metrics import auc
 from cpath_race.stats.permutation import SHUFFLES
+from cpath_race.stats.results import Row
 
 _FEWEST_DRAWS, _WEIGHTS_IN_ALL = 400, 40_000_000
 
@@ -35,6 +36,14 @@ def widened(value: Estimate, patients: float) -> dict[str, float]:
     tail = ndtr(np.sqrt(patients / (patients - 1)) * stdtrit(patients - 1, 0.025))
     low, high = value.interval(1 - 2 * tail)
     return {"estimate": float(value.value), "low": low, "high": high}
+
+
+def never_certain(auc: Row, patients: int) -> Row:
+    """Where no pair is out of order no draw has one, and the interval is a point. This gives it an exact lower end.
+
+    The smaller side's ``patients`` make as many independent pairs, all in order with a chance of AUC ** patients.
+    """
+    return auc | {"low": 0.025 ** (1 / patients)} if np.isclose(auc.get("low", 0), 1) else auc
 
 
 def patient_auc(scores: np.ndarray, positive: np.ndarray, patients: np.ndarray, effort: Effort) -> Estimate:

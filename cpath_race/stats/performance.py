@@ -5,6 +5,7 @@ import numpy as np
 from cpath_race.errors import counted
 from cpath_race.stats import metrics
 from cpath_race.stats.bootstrap import DRAWS, Estimate, estimate
+from cpath_race.stats.intervals import never_certain
 from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import NOT_ESTIMABLE, Row
 
@@ -34,10 +35,11 @@ def performance(predictions: Predictions, draws: int = DRAWS, seed: int = 0) -> 
         metrics.confusion(labels, predicted, len(classes)), predictions.patients, labels, draws, seed
     )
     patients = [predictions.count_patients(labels == k) for k in range(len(classes))]
+    sides = [_fewest(predictions, k) for k in range(len(classes))]
 
     def row(k: int, value: Estimate) -> Row:
         start = {"class_name": classes[k], "patients": patients[k]}
-        fewest = _fewest(predictions, k)
+        fewest = sides[k]
         side = (
             f"{counted(fewest, 'held-out patient')} {'in' if fewest == patients[k] else 'outside'} the class"
         )
@@ -51,8 +53,8 @@ def performance(predictions: Predictions, draws: int = DRAWS, seed: int = 0) -> 
         return start | (values.mean().columns() if large else {"verdict": NOT_ESTIMABLE})
 
     return [
-        *({"metric": "auc"} | row(k, aucs[k]) for k in range(len(classes))),
-        {"metric": "auc"} | mean(aucs[large]),
+        *({"metric": "auc"} | never_certain(row(k, aucs[k]), sides[k]) for k in range(len(classes))),
+        {"metric": "auc"} | never_certain(mean(aucs[large]), min((sides[k] for k in large), default=0)),
         {"metric": "balanced_accuracy"} | mean(shares[large, large]),
         *(
             {

@@ -7,10 +7,10 @@ import pandas as pd
 
 from cpath_race.cohorts import read_table
 from cpath_race.cohorts.cohort import ID_NAMES, PATH_NAMES
-from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.files import as_ids
 from cpath_race.cohorts.tables import usual_columns
 from cpath_race.cohorts.values import canonical, fold, is_missing, numbers
-from cpath_race.errors import InputError, listing, suggestion
+from cpath_race.errors import InputError, found_in, listing, suggestion
 
 COLUMNS = ["reader", "expert", "attempt", "slide", "answer"]
 
@@ -24,8 +24,10 @@ def read_answers(paths: Sequence[Path], truth: pd.Series) -> pd.DataFrame:
     rows: dict[tuple[str, float, str], str] = {}
     experts: dict[str, float] = {}
     for path in paths:
-        for line, reader, expert, attempt, slide, answer in _cells(path).itertuples():
-            reader, slide, problem = fold(reader), slide if slide in ids else slide_id(slide), ""
+        cells = _cells(path)
+        cells = cells.assign(reader=cells["reader"].map(fold), slide=as_ids(cells["slide"], ids))
+        for line, reader, expert, attempt, slide, answer in cells.itertuples():
+            problem = ""
             if not reader:
                 problem = "the reader is not named. Fill that in."
             elif slide not in ids:
@@ -58,10 +60,8 @@ def _cells(path: Path) -> pd.DataFrame:
             f"{path.name} needs the columns reader, slide and answer; it has {listing(table.columns)}."
         )
     cells = pd.DataFrame(found).fillna("")
-    try:
+    with found_in(path.name):
         cells["attempt"] = numbers(cells["attempt"]).fillna(1)
-    except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
     return cells.assign(expert=cells["expert"].map(canonical).mask(is_missing(cells["expert"]), ""))[
         ~is_missing(cells["answer"])
     ]

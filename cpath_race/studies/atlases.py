@@ -1,6 +1,5 @@
 """Build an atlas in rounds. Registrations run in parallel, and each is kept under a key of its two images."""
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cpath_race.artifacts import bytes_digest
 from cpath_race.cluster import WorkerLostError, Workers, open_processes
 from cpath_race.errors import InputError, SlideError
 from cpath_race.explain.atlas.registration import STAGES, register_file
@@ -113,4 +113,4 @@ class Registrar(ExitStack):
 
 
 def _digest(image: np.ndarray) -> str:
-    return hashlib.sha256(image.tobytes()).hexdigest()[:24]
+    return bytes_digest(image.tobytes())

@@ -1,15 +1,14 @@
 """A study file as YAML: its values, and errors that give the line and the key."""
 
 import reprlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from cpath_race.errors import InputError, suggestion
+from cpath_race.errors import InputError, found_in, suggestion
 from cpath_race.studies.schema import Scope
 
 M = TypeVar("M", bound=BaseModel)
@@ -79,13 +78,9 @@ class Document:
             lines = [f"{self.place((*keys, *p['loc']))}: {_explained(model, p)}" for p in found[:10]]
             raise InputError("\n".join(lines)) from None
 
-    @contextmanager
-    def about(self, *keys: str | int) -> Iterator[None]:
+    def about(self, *keys: str | int) -> AbstractContextManager[None]:
         """Say where in the file any refusal inside the block comes from."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.place(keys)}: {error}") from None
+        return found_in(self.place(keys))
 
     def place(self, keys: Keys) -> str:
         node, line = yaml.compose(self.text, _Loader), ""

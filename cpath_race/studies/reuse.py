@@ -1,6 +1,5 @@
 """Work is reused by key. A folder named for its inputs counts as finished only once it says so."""
 
-import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from filelock import FileLock
 from pydantic import BaseModel
 
-from cpath_race.artifacts import file_digest, write_file
+from cpath_race.artifacts import bytes_digest, file_digest, write_file
 
 _FINISHED = ".finished"
 
@@ -32,7 +31,7 @@ def content_digest(path: Path) -> str:
     """Tables and annotations are hashed whole, since one changed cell matters; checkpoints are sampled."""
     if path.stat().st_size > 64 << 20:
         return file_digest(path)
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+    return bytes_digest(path.read_bytes())
 
 
 def is_finished(folder: Path) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from cpath_race.artifacts import key
-from cpath_race.cohorts.values import fold
-from cpath_race.errors import InputError, suggestion
+from cpath_race.cohorts.values import find_value
+from cpath_race.errors import InputError
 from cpath_race.studies.designs import Design
 
 
@@ -29,10 +29,10 @@ def held_out_patients(
     return shuffled.drop_duplicates("patient").groupby("group").head(most).rename_axis("slide")
 
 
-def chosen_values(design: Design, column: str, wanted: Sequence[str]) -> list[str]:
+def chosen_values(design: Design, column: str, wanted: Sequence[str], option: str = "classes") -> list[str]:
     """Two or more of a column's values as the table spells them; by default all."""
     present = sorted(set(design.study.cohort(design.cohort).labels(column)) - {""})
-    values = list(dict.fromkeys(_spelt(design, column, value, present) for value in wanted)) or present
+    values = list(dict.fromkeys(find_value(value, present, option) for value in wanted)) or present
     if len(values) < 2:
         raise InputError(f"It compares values of {column}, and needs at least two.")
     return values
@@ -41,11 +41,4 @@ def chosen_values(design: Design, column: str, wanted: Sequence[str]) -> list[st
 def positive_class(design: Design, wanted: str | None) -> str:
     """A class as the table spells it; by default the last in alphabetical order."""
     present = chosen_values(design, design.label, ())
-    return _spelt(design, design.label, wanted, present) if wanted else present[-1]
-
-
-def _spelt(design: Design, column: str, value: str, present: list[str]) -> str:
-    for name in present:
-        if fold(name) == fold(value):
-            return name
-    raise InputError(f"No image of {design.cohort} has {value!r} for {column}. {suggestion(value, present)}")
+    return find_value(wanted, present, "positive") if wanted else present[-1]

@@ -121,6 +121,13 @@ def test_numbers():
             numbers(pd.Series([text], [7], name="mpp"))
 
 
+def test_a_point_is_in_doubt_only_among_decimal_commas():
+    assert numbers(pd.Series(["1.340", "120.5"])).tolist() == [1.34, 120.5]
+    for own, beside in ((["1.340", "120,5"], []), (["1.340", "350"], [pd.Series(["120,5"])])):
+        with pytest.raises(InputError, match=r"'1\.340' could be a decimal or thousands"):
+            numbers(pd.Series(own), beside)
+
+
 def test_slides_in_place_of_a_table_are_pointed_to_the_cohort_command(make):
     slide = make("slides/a.svs")
     for path, kind in ((slide, "an image"), (slide.parent, "a folder")):

@@ -57,6 +57,12 @@ def test_without_a_signal_the_interval_holds_chance():
     assert macro.low < 0.5 < macro.high
 
 
+def test_a_perfect_ranking_of_a_few_patients_is_not_certain():
+    aucs = table(predictions([12, 40], signal=50)).loc["auc"]
+    assert aucs["estimate"].tolist() == pytest.approx([1, 1, 1])
+    assert (aucs["low"] ** 12).tolist() == pytest.approx([0.025] * 3)
+
+
 def test_a_handful_of_patients_is_named_and_left_out_of_the_mean():
     rows = table(predictions([40, 40, 2], signal=1)).loc["auc"]
     assert rows.loc["C", "verdict"] == "not estimable"

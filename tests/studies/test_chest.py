@@ -163,7 +163,7 @@ def test_groups_get_atlases_of_their_own_and_small_ones_no_test(folder, tiny):
 @pytest.mark.parametrize(
     ("analyses", "message"),
     [
-        ({"atlas": {"groups": ["A", "Bb"]}}, "No image of all has 'Bb' for group"),
+        ({"atlas": {"groups": ["A", "Bb"]}}, "'groups' names 'Bb', which no slide has"),
         ({"atlas": {"permutations": 10}}, "10 permutations can detect nothing"),
         ({"saliency": None}, "atlas"),
         ({"atlas": None, "saliency": {"methods": "gradcam"}}, "grad-cam"),

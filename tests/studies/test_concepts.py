@@ -22,6 +22,8 @@ def test_a_concept_is_learnt_from_a_few_slides_and_a_made_up_one_is_not(tmp_path
     learnt = pd.read_csv(tmp_path / "out/concepts/slides.csv")
     assert list(learnt) == ["slide", "hair", "coin"]
     assert (learnt["hair"] == table["hair"]).mean() > 0.97
+    assert one(done.results, concept="hair", metric="accuracy").estimate > 0.9
+    assert one(done.results, concept="hair", metric="auc").low < 1
     common = one(done.results, concept="hair", metric="prevalence", group="B")
     assert common.low < 0.8 < common.high
     notes = done.results.query("metric == 'auc'").set_index("concept")["note"]

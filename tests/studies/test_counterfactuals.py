@@ -115,7 +115,7 @@ def test_a_generator_that_diverges_fails_its_analysis_and_names_the_checkpoint(w
     [
         ({"modality": "slide"}, "images of one tile"),
         ({"rescore": "main"}, "must be another model"),
-        ({"classes": ["a", "C"]}, "no class 'C'"),
+        ({"classes": ["a", "C"]}, "'classes' names 'C'"),
         ({"classes": ["a", "A"]}, "two different"),
         ({"concepts": ["hair", "Hair"]}, "once"),
         ({"generator": {"size": 48}}, "32, 64, 128 or 256"),

@@ -105,7 +105,7 @@ def test_a_disc_alone_gives_what_it_can(study, folder):
     ("analyses", "cohort", "message"),
     [
         ({"occlusion": {"windows": 49}}, {}, "larger than the model's 48 px"),
-        ({"occlusion": {"positive": "male"}}, {}, "No image of normalised has 'male'"),
+        ({"occlusion": {"positive": "male"}}, {}, "'positive' names 'male', which no slide has"),
         ({"measurements": {"landmarks": "cohort.csv"}}, {}, "needs the columns slide, landmark, x and y"),
         ({"agreement": None}, {"options": {"field": 75}}, "from 0.2 to 1"),
     ],

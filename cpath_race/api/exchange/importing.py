@@ -1,6 +1,5 @@
 """``store import``: features that another tool made, as a set in a store."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,7 +12,7 @@ from cpath_race.api.exchange.arrays import as_features
 from cpath_race.api.exchange.finding import companion, feature_files
 from cpath_race.api.exchange.layouts import Foreign, read_slide
 from cpath_race.api.exchange.matrices import read_matrix
-from cpath_race.artifacts import file_digest, key
+from cpath_race.artifacts import bytes_digest, file_digest, key
 from cpath_race.cohorts import Source, gather
 from cpath_race.errors import InputError, SlideError, counted, listing
 from cpath_race.features import Backdrop, Bag, Entry, FeatureStore, Recipe, create_store, upkeep
@@ -65,7 +64,7 @@ def import_matrix(path: Path, ids: Path | None, store: Path, encoder: str | None
                 except SlideError as error:
                     result.fail(id, error)
                     continue
-                if result.wants(id, digest := hashlib.sha256(features.tobytes()).hexdigest()[:24]):
+                if result.wants(id, digest := bytes_digest(features.tobytes())):
                     entries.append(Entry(Bag(features, Foreign(features).boxes(None), id=id), digest))
             result.add(entries)
             advance(len(batch))

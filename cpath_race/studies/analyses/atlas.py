@@ -58,7 +58,7 @@ class Atlas(Analysis):
         require_ants()
         design = study.design(self.model)
         check_images(study, design.cohort)
-        pairs = comb(len(chosen_values(design, study.attribute, self.groups)), 2)
+        pairs = comb(len(chosen_values(design, study.attribute, self.groups, "groups")), 2)
         if self.permutations < (least := round(pairs / LEVEL)):
             raise InputError(
                 f"With {counted(pairs, 'pair')} of groups, {self.permutations} permutations can detect nothing. "
@@ -70,7 +70,7 @@ class Atlas(Analysis):
 
     def run(self, study: Study, folder: Path) -> Outcome:
         design = study.design(self.model)
-        names = chosen_values(design, study.attribute, self.groups)
+        names = chosen_values(design, study.attribute, self.groups, "groups")
         table = held_out_patients(design, study.attribute, names, self.patients)
         if table.empty:
             raise InputError(

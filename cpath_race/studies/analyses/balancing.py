@@ -27,7 +27,8 @@ _METHOD = (
 _LIMIT = (
     "Shares from balancing are not causes: balancing on one concept also removes whatever goes with it. They do not "
     "add up, and may lie outside 0 to 1. Random errors in a concept's labels make its share too small. Errors that "
-    "follow the class, which a forest on the model's own features can make, make it too large."
+    "follow the class, which a forest on the model's own features can make, make it too large. The intervals "
+    "allow for neither."
 )
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 from pydantic import Field
 
 from cpath_race.artifacts import key
-from cpath_race.audits.concepts import learning_row, prevalence_rows, unlearnable
+from cpath_race.audits.concepts import learning_rows, prevalence_rows, unlearnable
 from cpath_race.cohorts import write_table
-from cpath_race.cohorts.files import slide_id
+from cpath_race.cohorts.files import as_ids
 from cpath_race.cohorts.tables import plain
 from cpath_race.errors import InputError, counted, listing
 from cpath_race.explain.concept_labels import MAX_CONCEPTS, NOT_CONCEPTS, VALUES, read_concepts
@@ -66,7 +66,7 @@ class Concepts(Analysis):
         """Every label, oldest first. Those from files have a ``place``."""
         filed, entered = read_concepts(self.labels), study.entered.concepts()
         ids = study.root(self.cohort).cohort.ids
-        filed["slide"] = filed["slide"].where(filed["slide"].isin(ids), filed["slide"].map(slide_id))
+        filed["slide"] = as_ids(filed["slide"], ids)
         return pd.concat([filed, entered[entered["slide"].isin(ids)]], ignore_index=True)
 
     def entered(self, study: Study) -> object:
@@ -104,7 +104,7 @@ class Concepts(Analysis):
                     learnt = learn_concept(features, examples, study.seed)
                     labels[name] = given.fillna(pd.Series(np.take(VALUES, learnt.margins > 0)))
                     margins[name] = np.where(given.isna(), learnt.margins, np.nan)
-                    own = [learning_row(learnt.checked, study.seed), *prevalence_rows(images, labels[name])]
+                    own = [*learning_rows(learnt.checked, study.seed), *prevalence_rows(images, labels[name])]
                 rows += [row | {"concept": name} for row in own]
                 advance(1)
         write_table(labels, folder / LABELS_FILE)

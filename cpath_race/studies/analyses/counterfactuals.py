@@ -1,7 +1,6 @@
 """``counterfactuals``: what changes in a generated image as the model is made to change its mind."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,8 @@ from cpath_race.audits.answers import NOT_CONCEPTS, read_answers
 from cpath_race.audits.pairs import Pairs, pair_rows, review_rows
 from cpath_race.cohorts import write_table
 from cpath_race.cohorts.tables import plain
-from cpath_race.cohorts.values import fold
-from cpath_race.errors import InputError, counted, suggestion
+from cpath_race.cohorts.values import find_value, fold
+from cpath_race.errors import InputError, counted, listing
 from cpath_race.explain.counterfactuals import Search
 from cpath_race.reports import counterfactuals as report
 from cpath_race.reports.page import Picture, Table
@@ -80,8 +79,12 @@ class Counterfactuals(Analysis):
         for cohort in filter(None, [self.cohort, *(other.cohort for other in others)]):
             if ((entry := study.root(cohort).entry).modality, entry.options) != (own.modality, own.options):
                 raise InputError(f"Give {cohort} the 'modality' and 'options' of {design.cohort}.")
-        for other in others or [design]:
-            _spelt(self._classes(design), other)
+        classes = self._classes(design)
+        for other in others:
+            if lacking := {*map(fold, classes)} - {*map(fold, _taught(other).index)}:
+                raise InputError(
+                    f"The model {other.model} has no class {listing(lacking)}. 'rescore' needs both."
+                )
         names = [*map(plain, self.concepts), *NOT_CONCEPTS]
         if len(set(names)) < len(names):
             raise InputError("Name each of the 'concepts' once, and call none of them pair or notes.")
@@ -131,7 +134,8 @@ class Counterfactuals(Analysis):
         return Outcome([start | row for row in rows] + fids, findings, blocks, methods, _LIMITS)
 
     def _classes(self, design: Design) -> list[str]:
-        names = _spelt(self.classes or sorted(_taught(design).index[:2]), design)
+        taught = _taught(design).index
+        names = [find_value(name, taught, "classes") for name in self.classes or sorted(taught[:2])]
         if names[0] == names[1]:
             raise InputError("Give two different 'classes'.")
         return names
@@ -181,13 +185,3 @@ def _taught(design: Design) -> pd.Series:
         cohort.table["split"].isin(["train", "val"] if design.entry.folds else ["train"])
     ]
     return labels[labels != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable")
-
-
-def _spelt(classes: Sequence[str], design: Design) -> list[str]:
-    known = {fold(name): name for name in _taught(design).index}
-    for name in classes:
-        if fold(name) not in known:
-            raise InputError(
-                f"The model {design.model} has no class {name!r}. {suggestion(name, known.values())}"
-            )
-    return [known[fold(name)] for name in classes]
