@@ -1,6 +1,6 @@
 """Synthetic close-ups of skin lesions, with hair, stickers, redness and rulers at known rates.
 
-A group shows in the first three and in nothing else. Each is drawn independently of the rest, given the group.
+A group shows in the first three and in nothing else. Each is independent of the rest, given the group.
 """
 
 from collections.abc import Collection
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
+from scipy.constants import golden
 
 from cpath_race.progress import progress
 
@@ -22,6 +23,7 @@ them either way and have other shares, so that there would be no one planted ans
 MELANOMA = {"North": (0.5, 0.3), "South": (0.3, 0.5), "East": (0.4, 0.4), "West": (0.4, 0.4)}
 """Its chance in groups A and B at each site."""
 HELD_OUT = ("East", "West")
+_COMBINATIONS = np.array(list(product((False, True), repeat=len(RATES))))
 
 
 def lesion_table(patients: int, seed: int = 0) -> pd.DataFrame:
@@ -41,18 +43,33 @@ def lesion_table(patients: int, seed: int = 0) -> pd.DataFrame:
                 patient
                 | {"diagnosis": "melanoma" if random.random() < MELANOMA[site][group] else "nevus"}
                 | {"light": "polarised" if polarised else "non-polarised"}
-                | {name: "yes" if random.random() < rate[group] else "no" for name, rate in RATES.items()}
             )
     table = pd.DataFrame(rows)
     table.insert(0, "image", [f"images/D{number + 1:04d}.png" for number in table.index])
-    return table
+    return table.join(_dealt(table, random))
+
+
+def _dealt(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Concepts are dealt, not drawn, so that the cohort itself has the planted rates and shares, and not only the
+    population that it came from. Steps of the golden ratio spread the combinations evenly over sites and ages.
+    """
+    combination = pd.Series(0, table.index)
+    for chances, (_, own) in zip(_chances().prod(axis=2), table.groupby("group"), strict=True):
+        order = own.sample(frac=1, random_state=random).sort_values(["site", "age"], kind="stable").index
+        places = (random.random() + golden * np.arange(len(order))) % 1
+        combination[order] = np.searchsorted(chances.cumsum()[:-1], places)
+    return pd.DataFrame(np.where(_COMBINATIONS[combination], "yes", "no"), columns=list(RATES))
+
+
+def _chances() -> np.ndarray:
+    """[group, combination, concept]: the chance that the concept is as it is in the combination."""
+    rates = np.array(list(RATES.values())).T[:, None]
+    return np.where(_COMBINATIONS, rates, 1 - rates)
 
 
 def planted_shares() -> dict[str, float]:
     """Each concept's share of the AUC above chance, for the best classifier that there can be."""
-    shown = np.array(list(product((False, True), repeat=len(RATES))))
-    rates = np.array(list(RATES.values())).T[:, None]
-    chances = np.where(shown, rates, 1 - rates)  # [group, combination, concept]
+    chances = _chances()
     odds = np.round(np.log(chances[1] / chances[0]).sum(axis=1), 9)
 
     def above_chance(chances: np.ndarray) -> float:

@@ -1,8 +1,8 @@
-"""The inputs of the dermoscopy demo: images from four sites, and a few labels taken from how they were drawn."""
+"""The inputs of the dermoscopy demo: images from four sites, and some labels taken from how they were drawn."""
 
 from pathlib import Path
 
-PATIENTS, LABELLED = 3000, 200
+PATIENTS, LABELLED = 3000, 1000  # the paper labelled 500 images of each sex
 
 
 def write_inputs(folder: Path) -> None:

@@ -7,7 +7,7 @@ notes:
   - >-
     This cohort is synthetic. Hair is planted in 10% of group A's images and 80% of group B's, stickers in 50% and
     15%, redness in 30% and 50%, and rulers in 30% of both. Group B is older, but age cannot be seen. The labels of
-    200 images come from how they were drawn. For the best classifier that there can be, the planted shares are
+    1,000 images come from how they were drawn. For the best classifier that there can be, the planted shares are
     hair 72%, sticker 11%, redness 3%, ruler 0%, age 0% and 100% all together.
   - >-
     To be quick, the demo uses less than the preset: a frozen resnet18 on 64 px images in place of a fine-tuned
