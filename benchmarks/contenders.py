@@ -32,9 +32,14 @@ def ours(
     return _finished(started, int(features.lengths(list(features)).sum()))
 
 
-def usual_loop(slides: list[str], encoder: str, weights: str, store: str, **_: Any) -> dict[str, Any]:
-    """On our tiles, so it is spared finding tissue. Its worker count is chosen on a sample, off the clock."""
-    device, stored = choose_device(), cr.open_store(store)
+def usual_loop(
+    slides: list[str], encoder: str, weights: str, store: str, workers: int | None, **_: Any
+) -> dict[str, Any]:
+    """On our tiles, so it is spared finding tissue. Its best ``workers`` are found on a sample, off the clock.
+
+    It takes one slide at a time, so two give its rate.
+    """
+    device, stored, slides = choose_device(), cr.open_store(store), slides[:2]
     loaded, gpu = load_encoder(encoder, weights).to(device), device.type == "cuda"
     batch, ready = 256 if gpu else 32, time.time()
 
@@ -54,7 +59,8 @@ def usual_loop(slides: list[str], encoder: str, weights: str, store: str, **_: A
 
     bags = [stored[Path(path).stem] for path in slides]
     run(slides[0], bags[0].boxes[:batch], 0)
-    workers = min(sorted({cores() // 4, cores() // 2, cores()}), key=trial)
+    if workers is None:
+        workers = min(sorted({cores() // 4, cores() // 2, cores()}), key=trial)
     started, cosines = time.time(), []
     for path, bag in zip(slides, bags, strict=True):
         features = run(path, bag.boxes, workers)

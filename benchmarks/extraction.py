@@ -11,12 +11,14 @@ from benchmarks.full_slides import build_slides
 from benchmarks.measuring import hardware, in_fresh_process, random_weights, show
 
 
-def compare(slides: list[Path], encoder: str, precision: str | None, folder: Path) -> list[dict[str, Any]]:
+def compare(
+    slides: list[Path], encoder: str, precision: str | None, workers: int | None, folder: Path
+) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         job = {"slides": slides, "encoder": encoder, "weights": random_weights(encoder, folder)}
         job |= {"store": Path(scratch, "store"), "precision": precision}
         runs = {"cpath-race": in_fresh_process(contenders.ours, **job)}
-        usual = runs["usual loop"] = in_fresh_process(contenders.usual_loop, **job)
+        usual = runs["usual loop"] = in_fresh_process(contenders.usual_loop, **job, workers=workers)
         runs["encoder alone"] = in_fresh_process(contenders.encoder_alone, **job)
         if find_spec("lazyslide"):
             runs["LazySlide"] = in_fresh_process(contenders.lazyslide, **job, workers=usual["workers"])
@@ -43,6 +45,7 @@ def main() -> None:
     parser.add_argument("--tiles", type=int, default=10_000)
     parser.add_argument("--magnification", type=int, nargs="+", default=[40, 20])
     parser.add_argument("--precision")
+    parser.add_argument("--workers", type=int, help="of the usual loop; by default the best of three counts")
     parser.add_argument("--folder", type=Path, help="keep the built slides here")
     given = parser.parse_args()
 
@@ -53,7 +56,7 @@ def main() -> None:
             slides = build_slides(folder, given.slides, given.tiles, 10 / power, given.source)
             for encoder in given.encoder:
                 print(f"{encoder}, {power}x", flush=True)
-                show(compare(slides, encoder, given.precision, folder))
+                show(compare(slides, encoder, given.precision, given.workers, folder))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cpath_race.audits.labelling import share_right, uneven_groups
+from cpath_race.audits.labelling import agreement_rows, uneven_groups
 from cpath_race.errors import counted, listing
 from cpath_race.explain.concept_labels import VALUES, YES
 from cpath_race.stats.intervals import Effort, fewer_side, never_certain, patient_auc, widened
@@ -29,20 +29,25 @@ def unlearnable(examples: pd.DataFrame) -> str:
     return ""
 
 
-def learning_rows(checked: pd.DataFrame, seed: int) -> list[Row]:
-    """``checked`` has each example's ``patient``, ``group``, ``label`` and held-out ``margin``."""
+def learning_rows(checked: pd.DataFrame, groups: list[str], seed: int) -> list[Row]:
+    """The AUC, then accuracy and recall over all and in each of ``groups``.
+
+    ``checked`` has each example's ``patient``, ``group``, ``label`` and held-out ``margin``.
+    """
     present, patients = (checked["label"] == YES).to_numpy(), pd.factorize(checked["patient"], sort=True)[0]
     auc = patient_auc(checked["margin"].to_numpy(), present, patients, Effort(seed=seed))
     judged = checked.assign(phenotype=checked["label"], given=np.take(VALUES, checked["margin"] > 0))
     cautions = ["it is poorly learnt, so label more images"] * bool(auc.value < WELL_LEARNT)
     if uneven := uneven_groups(judged, seed):
         cautions.append(f"it is labelled less accurately in group {listing(uneven)}")
-    start, fewer = {"patients": patients.max() + 1, "slides": len(checked)}, fewer_side(present, patients)
-    accuracy = share_right(judged, seed)
-    return [
-        start | {"metric": "auc", "note": "; ".join(cautions)} | never_certain(widened(auc, fewer), fewer),
-        start | {"metric": "accuracy"} | {name: accuracy[name] for name in ("estimate", "low", "high")},
-    ]
+    fewer = fewer_side(present, patients)
+    row = {
+        "metric": "auc",
+        "patients": patients.max() + 1,
+        "slides": len(checked),
+        "note": "; ".join(cautions),
+    }
+    return [row | never_certain(widened(auc, fewer), fewer), *agreement_rows(judged, groups, seed)]
 
 
 def prevalence_rows(images: pd.DataFrame, labels: pd.Series) -> list[Row]:

@@ -23,8 +23,8 @@ def agreement_rows(tiles: pd.DataFrame, groups: list[str], seed: int) -> list[Ro
     rows = [{"metric": "chance_accuracy", "estimate": tiles["phenotype"].value_counts(normalize=True).max()}]
     for name, own in [(None, tiles), *tiles.groupby("phenotype")]:
         start = {"metric": "recall", "class_name": name} if name else {"metric": "accuracy"}
-        rows.append(start | share_right(own, seed))
-        rows += [start | {"group": group} | share_right(own[own["group"] == group], seed) for group in groups]
+        rows.append(start | _share(own, seed))
+        rows += [start | {"group": group} | _share(own[own["group"] == group], seed) for group in groups]
     return rows
 
 
@@ -49,7 +49,7 @@ def uneven_groups(tiles: pd.DataFrame, seed: int) -> list[str]:
     ]
 
 
-def share_right(tiles: pd.DataFrame, seed: int) -> Row:
+def _share(tiles: pd.DataFrame, seed: int) -> Row:
     right, patients = (tiles["given"] == tiles["phenotype"]).to_numpy(), tiles["patient"].to_numpy()
     start = {"patients": len(set(patients)), "tiles": len(tiles)}
     if not len(tiles):

@@ -29,7 +29,7 @@ def concept_blocks(results: pd.DataFrame) -> list[str | Picture | Table]:
     learning, right, shares = (
         results[results["metric"] == name] for name in ("auc", "accuracy", "prevalence")
     )
-    accuracies = {row["concept"]: with_interval(row, 3) for _, row in right.iterrows()}
+    accuracies = {row["concept"]: with_interval(row, 3) for _, row in right[right["group"].isna()].iterrows()}
     shown = {
         "Concept": learning["concept"],
         "Labelled images": learning["slides"].astype(int),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cpath_race.audits.concepts import learning_row, unlearnable
+from cpath_race.audits.concepts import learning_rows, unlearnable
 from cpath_race.audits.labelling import agreement_rows
 from cpath_race.cohorts.values import fold
 from cpath_race.errors import CpathRaceError, InputError
@@ -101,9 +101,7 @@ class Refits:
         features = np.concatenate([self.map.features_of(images), self.map.features])
         self.doing = f"Learning from {len(images):,} labels"
         learnt = learn_concept(features, images, seed)
-        checked, margins = learnt.checked, learnt.margins[len(images) :]
-        checks = agreement_rows(checked.assign(given=np.take(VALUES, checked["margin"] > 0)), [], seed)
-        checks.append(learning_row(checked, seed))
+        checks, margins = learning_rows(learnt.checked, [], seed), learnt.margins[len(images) :]
         return Fit(labels.revision, list(VALUES), (margins > 0).astype(int), abs(margins), checks)
 
     def _fit_phenotypes(self, labels: Labels) -> Fit:

@@ -34,7 +34,10 @@ def laid_out(
     """``tiles`` with ``u`` and ``v``. A UMAP is kept, so that a round of labelling does not redo it."""
 
     def lay_out(folder: Path) -> None:
-        log.info("Laying out %s points with UMAP.", f"{len(tiles):,}")
+        log.info(
+            "Laying out %s points with UMAP, which takes minutes on its first use.",
+            f"{len(tiles):,}",
+        )
         np.save(folder / "layout.npy", layout(points, study.seed))
 
     if umap:

@@ -22,7 +22,9 @@ def test_a_concept_is_learnt_from_a_few_slides_and_a_made_up_one_is_not(tmp_path
     learnt = pd.read_csv(tmp_path / "out/concepts/slides.csv")
     assert list(learnt) == ["slide", "hair", "coin"]
     assert (learnt["hair"] == table["hair"]).mean() > 0.97
-    assert one(done.results, concept="hair", metric="accuracy").estimate > 0.9
+    found = done.results.query("concept == 'hair' and metric == 'recall' and class_name == 'yes'")
+    assert found["group"].fillna("all").tolist() == ["all", "A", "B"]
+    assert found["estimate"].iloc[0] > 0.9
     assert one(done.results, concept="hair", metric="auc").low < 1
     common = one(done.results, concept="hair", metric="prevalence", group="B")
     assert common.low < 0.8 < common.high

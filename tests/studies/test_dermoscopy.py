@@ -22,7 +22,8 @@ pytestmark = pytest.mark.usefixtures("small_forests")
 
 
 def test_planted_concepts_are_found_one_after_another_and_their_shares_measured(tmp_path):
-    table, store = concept_cohort(tmp_path, patients=1000, tiles=2, concepts=RATES)
+    """A share holds only where its labels are right: learnt from 60, 1% are wrong, and hair loses ten points."""
+    table, store = concept_cohort(tmp_path, patients=1000, tiles=2, concepts=RATES, labelled=330)
     analyses = {
         "concepts": LABELLED,
         "clusters": {"count": 30, "min_size": 5, "equalise": "Hair"},

@@ -91,7 +91,7 @@ class Concepts(Analysis):
         images = cohort.table[["slide", "patient"]].assign(group=cohort.labels(study.attribute))
         images = images[images["slide"].map(store.__contains__)].sort_values("slide", ignore_index=True)
         features, marks = mean_features(store, images["slide"].tolist()), self.marks(study)
-        names = list(self.spellings(study).values())
+        names, groups = list(self.spellings(study).values()), sorted(set(images["group"]) - {""})
 
         rows, labels, margins = list[Row](), images[["slide"]].copy(), images[[]].copy()
         with progress("Learning concepts", len(names)) as advance:
@@ -104,7 +104,8 @@ class Concepts(Analysis):
                     learnt = learn_concept(features, examples, study.seed)
                     labels[name] = given.fillna(pd.Series(np.take(VALUES, learnt.margins > 0)))
                     margins[name] = np.where(given.isna(), learnt.margins, np.nan)
-                    own = [*learning_rows(learnt.checked, study.seed), *prevalence_rows(images, labels[name])]
+                    own = learning_rows(learnt.checked, groups, study.seed)
+                    own += prevalence_rows(images, labels[name])
                 rows += [row | {"concept": name} for row in own]
                 advance(1)
         write_table(labels, folder / LABELS_FILE)
