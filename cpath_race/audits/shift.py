@@ -23,10 +23,6 @@ class Pool:
     def diseased(self) -> np.ndarray:
         return self.cells % 2 == 0
 
-    @property
-    def first_group(self) -> np.ndarray:
-        return self.cells < 2
-
     def count_patients(self, rows: np.ndarray | slice = slice(None)) -> int:
         return len(set(self.patients[rows]))
 

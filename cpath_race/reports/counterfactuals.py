@@ -25,7 +25,9 @@ def fid_finding(fids: pd.DataFrame) -> str:
         f"from {first['estimate']:,.1f} to {last['estimate']:,.1f} over {int(last['images']):,} images shown"
     )
     if last["estimate"] < first["estimate"]:
-        return f"{name} fell {change}."
+        best = fids.loc[fids["estimate"].idxmin()]
+        earlier = f" It was lowest, at {best['estimate']:,.1f}, after {int(best['images']):,}."
+        return f"{name} fell {change}.{earlier * bool(best['estimate'] < last['estimate'])}"
     return f"{name} did not fall: it went {change}. Do not trust its pairs."
 
 

@@ -18,6 +18,10 @@ CONTRAST = Contrast("group", ("A", "B"), "disease", ("yes", "no"))
 RATIOS = {"1": 1, "2": 2, "5": 5, "∞": inf}
 
 
+def first_group(pool):
+    return pool.cells < 2
+
+
 def pool_of(*counts):
     return Pool(np.arange(sum(counts)), np.arange(4).repeat(counts))
 
@@ -68,7 +72,9 @@ def test_the_group_with_more_disease_is_first_unless_named():
 
 def test_scoring_by_group_follows_the_ratio_whatever_the_pool_holds():
     pool = pool_of(7, 30, 12, 5)
-    results = results_table(shift_rows(pool, {"∞": pool.first_group * 1.0, "1": pool.diseased * 1.0}, RATIOS))
+    results = results_table(
+        shift_rows(pool, {"∞": first_group(pool) * 1.0, "1": pool.diseased * 1.0}, RATIOS)
+    )
     aucs = results[results["metric"] == "auc"]
     np.testing.assert_allclose(aucs["estimate"], [1 / 2, 2 / 3, 5 / 6, 1, 1, 1, 1, 1])
     drop = one(results, metric="auc_drop", train_ratio="∞")
@@ -80,7 +86,7 @@ def test_an_odds_ratio_of_4_is_two_to_one_and_its_reversal_halves_the_auc_of_the
     ratios = PrevalenceShift.model_construct(scale="odds").named([0.25, 1, 4])
     assert cell_counts(12, ratios["4"]).tolist() == [8, 4, 4, 8]
     pool = pool_of(7, 30, 12, 5)
-    results = results_table(shift_rows(pool, {"4": pool.first_group * 1.0}, ratios))
+    results = results_table(shift_rows(pool, {"4": first_group(pool) * 1.0}, ratios))
     np.testing.assert_allclose(results[results["metric"] == "auc"]["estimate"], [1 / 3, 1 / 2, 2 / 3])
 
 
@@ -110,7 +116,7 @@ def test_a_bottleneck_that_holds_only_disease_does_not_transfer():
     pool, random = pool_of(100, 100, 100, 100), np.random.default_rng(0)
     taught, scored = 3 * pool.diseased[:, None] + random.standard_normal((2, 400, 4))
     assert np.mean((new_head(taught, pool.diseased, scored) > 0.5) == pool.diseased) > 0.95
-    assert np.mean((new_head(taught, pool.first_group, scored) > 0.5) == pool.first_group) == pytest.approx(
+    assert np.mean((new_head(taught, first_group(pool), scored) > 0.5) == first_group(pool)) == pytest.approx(
         0.5, abs=0.07
     )
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -6,6 +7,7 @@ from cpath_race.audits.answers import read_answers
 from cpath_race.audits.pairs import Pairs, pair_rows, review_rows, sign_test
 from cpath_race.errors import InputError
 from cpath_race.explain.counterfactuals import Search, push_apart
+from cpath_race.reports.counterfactuals import fid_finding
 from cpath_race.stats.frechet import Gaussian, frechet
 
 
@@ -105,3 +107,17 @@ def test_answers_that_cannot_be_used_are_refused(tmp_path, text, cause):
     (tmp_path / "answers.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_answers([tmp_path / "answers.csv"], ["pair-1"])
+
+
+@pytest.mark.parametrize(
+    ("fids", "ending"),
+    [
+        ([9, 5, 3], "fell from 9.0 to 3.0 over 64 images shown."),
+        ([9, 3, 5], "It was lowest, at 3.0, after 16."),
+        ([5, 3, 9], "Do not trust its pairs."),
+    ],
+)
+def test_an_fid_that_rises_again_is_not_hidden(fids, ending):
+    assert fid_finding(pd.DataFrame({"encoder": "e", "images": [0, 16, 64], "estimate": fids})).endswith(
+        ending
+    )

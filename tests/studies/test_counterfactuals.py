@@ -93,7 +93,9 @@ def test_a_generator_is_trained_and_fine_tuned_and_no_pairs_show_no_pictures(wri
     assert [file.name for file in (out / "counterfactuals").iterdir()] == ["generator.safetensors"]
     blocks = load_outcome(load_study(path, out).folder_of("counterfactuals")).blocks
     assert blocks == done.findings[:1]
-    assert "timm:test_resnet at 48 px" in (out / "report.html").read_text()
+    page, taught = (out / "report.html").read_text(), pd.read_csv(next(out.glob("models/main/*/*/split.csv")))
+    assert "timm:test_resnet at 48 px" in page
+    assert f"on {(taught['split'] == 'train').sum()} training images" in page
 
     with pytest.raises(InputError, match="Copy it out"):
         load_study(write(generator=TINY | {"weights": "out/counterfactuals/generator.safetensors"}), out)
