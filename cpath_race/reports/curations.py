@@ -7,7 +7,7 @@ from cpath_race.reports.intervals import draw_intervals, interval_table
 from cpath_race.reports.page import Picture, Table
 from cpath_race.reports.performance import draw_confusion, draw_roc
 from cpath_race.reports.style import figure, picture, short
-from cpath_race.stats.comparison import DETECTED
+from cpath_race.stats.comparison import DETECTED, INCONCLUSIVE
 from cpath_race.stats.predictions import Predictions
 from cpath_race.stats.results import with_interval
 
@@ -36,6 +36,8 @@ def curation_findings(results: pd.DataFrame, label: str) -> list[str]:
     special = results[results["metric"] == "recall"].drop_duplicates("condition")
     if mixed := [rows for name, rows in others if name not in set(special["condition"])]:
         text += f" It is {'; '.join(map(_elsewhere, mixed[:_MOST_SENTENCES]))}."
+    if ((aucs["low"] > 0.5) & (aucs["verdict"] == INCONCLUSIVE)).any():
+        text += " Verdicts allow for the number of tests, and intervals do not."
     return [
         text,
         *(_special(results, row) for _, row in special.head(_MOST_SENTENCES).iterrows()),

@@ -127,11 +127,14 @@ def _evidence(test: pd.Series, results: pd.DataFrame, alike: str) -> str:
                 beside("false_negative_rate", group=test[name]) for name in ("group", "reference")
             )
             assert ours is not None and theirs is not None
-            gap, low, high = (round(1000 * test[name]) for name in ("estimate", "low", "high"))
-            more = f"{gap} more ({low} to {high})" if gap >= 0 else f"{-gap} fewer ({-high} to {-low})"
+            gap, low, high = (
+                f"{abs(test[name]) * 1000:.0f} {'fewer' if test[name] < 0 else 'more'}"
+                for name in ("estimate", "low", "high")
+            )
             return (
                 f"At threshold {test['threshold']:g} the model misses {ours['estimate']:.0%} of cases in "
-                f"{test['group']} and {theirs['estimate']:.0%} in {test['reference']}: {more} per 1,000 cases."
+                f"{test['group']} and {theirs['estimate']:.0%} in {test['reference']}: {gap} per 1,000 cases "
+                f"({low} to {high})."
             )
         case "encoding":
             return (
