@@ -87,6 +87,7 @@ def pairs_picture(images: np.ndarray, classes: Sequence[str]) -> Picture:
     shown = images[:_MOST_PAIRS]
     bands = np.array_split(shown, -(-len(shown) // _PAIRS_ACROSS))
     with figure(9, 1.9 * len(bands)) as drawn:
+        drawn.set_layout_engine("compressed")  # the usual one cuts off the labels of images
         for axes, band in zip(drawn.subplots(len(bands), squeeze=False)[:, 0], bands, strict=True):
             _mosaic(axes, band.swapaxes(0, 1), [f"towards {short(name, 16)}" for name in classes])
         caption = (
