@@ -27,7 +27,9 @@ def performance_findings(results: pd.DataFrame) -> list[str]:
         headline = f"With {held_out}, there are too few to say whether {label} can be read."
     else:
         verdict = "can be read from these images" if macro["low"] > 0.5 else "was not shown to be readable"
-        if macro["low"] > 0.5 and aucs.dropna(subset="estimate")["patients"].min() < _FEWEST_FOR_A_CLAIM:
+        few = aucs.dropna(subset="estimate")["patients"].min() < _FEWEST_FOR_A_CLAIM
+        perfect = np.isclose(macro["estimate"], 1)
+        if (few and macro["low"] > 0.5) or (perfect and macro["low"] <= 0.5):
             verdict = "may be readable, but they are too few to be sure"
         headline = f"In {held_out}, {label} {verdict}: macro AUC {with_interval(macro)}, where 0.5 is chance."
     noted = aucs.dropna(subset="note") if "note" in aucs else aucs[:0]
