@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Tests compare exact results, which holds on one kind of device.
+PYTEST := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: setup demo test check
+.PHONY: setup demo test test-processes check
 
 setup: $(INSTALLED)
 
@@ -16,7 +18,10 @@ demo: setup
 	$(BIN)/cpath-race demo --out demo
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not processes"
+
+test-processes: setup
+	$(PYTEST) -m processes
 
 check: setup
 	$(BIN)/ruff check .

@@ -13,6 +13,8 @@ from tests.builders import planted_cohort
 from tests.service.servers import serving_apart
 from tests.studies.builders import write_study
 
+pytestmark = pytest.mark.processes
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -50,8 +50,13 @@ def skilled(random: Random) -> Outcomes:
 
 
 SIMULATIONS = [
-    Simulation("readers-guessing", "20 readers with no skill, and a shared cue that means nothing", guessing, 500),
     Simulation(
-        "readers-skilled", "20 readers, 58% right; no expert advantage, learning or likeness to the model", skilled, 500
+        "readers-guessing", "20 readers with no skill, and a shared cue that means nothing", guessing, 500
+    ),
+    Simulation(
+        "readers-skilled",
+        "20 readers, 58% right; no expert advantage, learning or likeness to the model",
+        skilled,
+        500,
     ),
 ]

@@ -133,6 +133,7 @@ def test_a_finished_encoder_is_reused_and_never_overwritten(cohort, tuned, store
     assert (folder / "encoder.safetensors").stat().st_mtime_ns == written
 
 
+@pytest.mark.processes
 def test_a_killed_run_resumes_to_the_same_weights(cohort, tuned, tiny, tmp_path, command):
     arguments = ["finetune", cohort, "--label", "group", "--out", tmp_path]
     for name, value in (tiny | QUICK | {"epochs": 8}).items():

@@ -10,6 +10,8 @@ from cpath_race.cluster import open_workers
 from cpath_race.cluster.slurm import read_settings
 from cpath_race.errors import InputError
 
+pytestmark = pytest.mark.processes
+
 SHIPPED = (Path(__file__).parents[2] / "configs/cluster/slurm.yaml").read_text()
 SBATCH = """#!/bin/bash
 [[ $1 == --test-only ]] && { grep -q nowhere && echo 'invalid partition specified' >&2 && exit 1; exit 0; }

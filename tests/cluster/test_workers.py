@@ -14,6 +14,8 @@ from cpath_race.cluster import WorkerLostError, open_cluster, open_workers, resi
 from cpath_race.cluster.local import visible_gpus
 from cpath_race.errors import InputError, StoppedError
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture(scope="module")
 def cluster():

@@ -94,6 +94,7 @@ def test_a_mistaken_scale_or_a_missing_file_loses_nothing(batch):
     assert batch.contents() == before
 
 
+@pytest.mark.processes
 def test_a_slide_that_crashes_or_hangs_the_reader_fails_alone(batch, expected, monkeypatch):
     monkeypatch.setattr(stream, "survey_slide", survey_badly)
     monkeypatch.setattr(extraction, "Readers", partial(extraction.Readers, patience=8))
@@ -148,6 +149,7 @@ def test_it_needs_no_locks_links_shared_memory_home_or_network(batch, expected, 
     assert sorted(path.stem for path in batch.slides.iterdir()) == IDS
 
 
+@pytest.mark.processes
 def test_killed_runs_and_two_at_once_end_with_equal_features():
     command = [sys.executable, "-m", "benchmarks.survival", "--kills", "4", "--pairs", "1"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)

@@ -15,6 +15,8 @@ from distributed import LocalCluster
 import cpath_race as cr
 from cpath_race.cluster import opening
 
+pytestmark = pytest.mark.processes
+
 
 @pytest.fixture
 def scheduler(tmp_path):

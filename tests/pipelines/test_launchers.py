@@ -14,6 +14,8 @@ import pytest
 import cpath_race as cr
 from tests.batches import IDS
 
+pytestmark = pytest.mark.processes
+
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 
 

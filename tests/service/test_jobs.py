@@ -154,6 +154,7 @@ def test_a_full_queue_refuses_and_a_running_job_shows_progress(folder, serve, tm
     assert client.post("/api/jobs", json={"key": "2"}).status_code == 202
 
 
+@pytest.mark.processes
 def test_an_accepted_job_outlives_a_kill(folder, expected, serve, tmp_path):
     with serving_apart(folder / "model", "--state", tmp_path) as doomed:
         assert doomed.url.startswith("http://127.0.0.1:")

@@ -211,6 +211,7 @@ def test_a_missing_slide_loses_only_its_pictures(client, offering):
     assert label(client, "fat", [0]).is_success
 
 
+@pytest.mark.processes
 def test_all_that_was_acknowledged_to_four_people_at_once_survives_a_kill(offering, serve):
     labelled, answered = {}, {}
 
