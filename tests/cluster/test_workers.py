@@ -1,4 +1,6 @@
 import os
+import platform
+import resource
 import signal
 import subprocess
 import sys
@@ -59,6 +61,20 @@ def test_each_worker_sees_one_gpu(cluster):
     for key in "ab":
         cluster.submit(key, lambda: os.environ["CUDA_VISIBLE_DEVICES"])
     assert {done.result for done in cluster.finished()} == set(visible_gpus(2))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator is not glibc's")
+def test_a_worker_reuses_the_memory_of_large_temporaries(cluster):
+    size = 1 << 20
+
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(100):
+            assert b"x" * size
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    cluster.submit("faults", page_faults)
+    assert next(cluster.finished()).result < 10 * size / resource.getpagesize()
 
 
 def test_gpus_come_from_the_inherited_list(monkeypatch):
