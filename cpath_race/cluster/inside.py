@@ -1,16 +1,14 @@
 """The inside of a dask worker: one call at a time, and what is kept from one call to the next."""
 
-import ctypes
 import pickle
-import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from threading import RLock
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from cpath_race.allocator import reuse_freed_memory
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+T = TypeVar("T")
 
 _turn = RLock()  # two runs may share a worker, but not its device
 _kept: dict[str, Any] = {}
@@ -23,19 +21,8 @@ def perform(pickled: bytes, threads: int, neighbours: int) -> Any:
     global _share
     with _turn:
         _share = threads, neighbours
-        _reuse_freed_memory()
+        reuse_freed_memory()
         return pickle.loads(pickled)()
-
-
-def _reuse_freed_memory() -> None:
-    """dask tells glibc to hand back each freed tensor, and faulting them in again doubles a CPU's work.
-
-    These are the highest values that glibc reaches when left to itself.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def on_worker() -> bool:

@@ -30,13 +30,7 @@ PATIENCE = 120.0
 """Seconds that a reader may go without progress."""
 
 _FIRST_BYTES, _MOST_BYTES = 1 << 20, 16 << 30
-_ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each large temporary back to the kernel, and fault it in again for the next image.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
+_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _START = "import sys; sys.path[:] = {!r}; from cpath_race.slides.worker import serve; serve({}, {})"
 
 

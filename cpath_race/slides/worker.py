@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cpath_race.allocator import reuse_freed_memory
 from cpath_race.errors import SlideError
 
 
@@ -49,6 +50,7 @@ def serve(socket: int, memory: int) -> None:
     global _parent, _memory, _buffer
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     logging.disable()  # tifffile's complaints would name no slide
+    reuse_freed_memory()
     _parent, _memory, _buffer = Connection(socket), memory, mmap.mmap(memory, 0)
     with suppress(EOFError, ConnectionError):
         while True:
